@@ -1,0 +1,1 @@
+"""Reading, cleaning and simulating market data, on the host and in float64."""

@@ -1,0 +1,107 @@
+"""One instrument's cleaned history: what every reader returns and everything else consumes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Finite columns of one value a row. The close is `Series.price`."""
+
+    open: Floats
+    high: Floats
+    low: Floats
+    volume: Floats | None = None
+    spread: Floats | None = None
+    """Ask minus bid at the bar's close, in price units. Fills pay half of it on either side of the price."""
+
+
+@dataclass(frozen=True)
+class Book:
+    """Prices and sizes of shape (rows, levels), best first.
+
+    The top level is present on both sides and never crossed. An empty deeper level has a NaN price and size 0.
+    """
+
+    bid_price: Floats
+    bid_size: Floats
+    ask_price: Floats
+    ask_size: Floats
+    trade_price: Floats | None = None
+    """Price of the trade that this row reports, NaN where it reports none."""
+    trade_size: Floats | None = None
+    """Its size: positive if the buyer crossed, negative if the seller did, 0 if there is none or the side is unknown."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a series came from, and what was done to it."""
+
+    format: str
+    rows_read: int
+    files: tuple[str, ...] = ()
+    symbol: str = ""
+    notes: tuple[str, ...] = ()
+    """Each thing dropped, repaired or assumed, as a sentence with its count."""
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Series:
+    """Bars or order books in time order."""
+
+    time: Ints
+    """Nanoseconds since 1970, never falling: UTC where `zone` is known, else the clock time as written."""
+    price: Floats
+    """The close of a bar or the mid of a book, of the contract traded at that row. Never adjusted for rolls."""
+    source: Source
+    zone: str | None = None
+    """The IANA zone of the market's clock ("UTC" if only the instant is known), or None for stamps without one."""
+    bars: Bars | None = None
+    book: Book | None = None
+    contracts: tuple[str, ...] = ("",)
+    contract: NDArray[np.int32] | None = None
+    """Index into `contracts` for each row. None means that the first serves throughout."""
+    roll_gap: Floats | None = None
+    """At a new contract's first row, its open (or mid) minus the old contract's price at that moment. Else 0."""
+    funding: Floats | None = None
+    """The share of its value that a long position pays, and a short one receives, for being held into this row."""
+    extra: dict[str, Floats] = field(default_factory=dict)
+    """The user's own feature columns, NaN where they have no value."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def kind(self) -> Literal["bars", "book"]:
+        return "bars" if self.book is None else "book"
+
+    def rolls(self) -> NDArray[np.bool_]:
+        """True at the first row of each new contract."""
+        if self.contract is None:
+            return np.zeros(len(self), bool)
+        return np.diff(self.contract, prepend=self.contract[:1]) != 0
+
+    def level(self) -> Floats:
+        """The price less the roll gaps so far, so that its changes are what a held unit earns."""
+        return self.price if self.roll_gap is None else self.price - np.cumsum(self.roll_gap)
+
+    def stamps(self) -> pd.DatetimeIndex:
+        """`time` for tables: in UTC where the zone is known, else without a zone."""
+        index = pd.DatetimeIndex(self.time.view("datetime64[ns]"))
+        return index if self.zone is None else index.tz_localize("UTC")
+
+    def clock(self) -> Ints:
+        """`time` as the market's wall clock shows it, in nanoseconds."""
+        if self.zone is None or self.zone == "UTC":
+            return self.time
+        return self.stamps().tz_convert(self.zone).tz_localize(None).to_numpy().view(np.int64)

@@ -1,0 +1,45 @@
+"""Choosing where work runs, and making it repeatable there."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+
+from foxhunt.errors import ConfigError
+
+Device = Any
+
+_REPEATABLE = "--xla_gpu_exclude_nondeterministic_ops"
+
+
+def ask_for_repeatable_bits() -> None:
+    """Set XLA's flag unless the user has. XLA reads it once, when JAX first touches a device."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    if _REPEATABLE not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {_REPEATABLE}=true".strip()
+
+
+def find_devices(choice: str) -> list[Device]:
+    """Every device of the kind chosen: "cpu", "gpu", or "auto" for the GPUs if there are any."""
+    if choice != "cpu":
+        try:
+            return jax.local_devices(backend="gpu")
+        except RuntimeError:
+            if choice == "gpu":
+                raise ConfigError(
+                    'The device is "gpu", but JAX finds none. Install foxhunt with its `cuda` extra, or use --device cpu.'
+                ) from None
+    return jax.local_devices(backend="cpu")
+
+
+def cpu_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def exact_on_host() -> Iterator[None]:
+    """Inside, JAX computes in float64 on the CPU: features and money come out the same whatever trains the model."""
+    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield

@@ -1,0 +1,1 @@
+"""What the out-of-sample results support."""

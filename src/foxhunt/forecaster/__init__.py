@@ -1,0 +1,1 @@
+"""The multi-horizon CfC forecaster."""

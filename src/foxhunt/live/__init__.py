@@ -1,0 +1,1 @@
+"""A saved model outside the backtest: streaming, ONNX and Gymnasium."""

@@ -1,0 +1,1 @@
+"""Orders, fills, costs, risk limits and the ledger."""

@@ -1,0 +1,1 @@
+"""The distributional DQN trader."""
