@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
 
 @dataclass(frozen=True)
 class Bars:
@@ -53,6 +58,14 @@ class Source:
     notes: tuple[str, ...] = ()
     """Each thing dropped, repaired or assumed, as a sentence with its count."""
     simulated: bool = False
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many rows each cleaning rule touched."""
+    stamp: Literal["start", "end"] = "start"
+    """Which end of its bar a stamp marks."""
+    symbols: tuple[str, ...] = ()
+    """Every symbol that the files hold, chosen or not."""
+    bid_closes: tuple[float, float] | None = None
+    """The first and last close of the bid, where the files hold bars of both sides and the series is their mid."""
 
 
 @dataclass(frozen=True)

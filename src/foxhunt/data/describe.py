@@ -1,0 +1,109 @@
+"""What was read and how, and a hash of it."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.data.hours import daily_close, pauses, typical_step
+from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND, Series
+
+
+def describe(series: Series) -> dict[str, Any]:
+    """The JSON of `foxhunt inspect --json`."""
+    source = series.source
+    step, close = typical_step(series.time), daily_close(series, len(series))
+    first_price, last_price = source.bid_closes or (series.price[0], series.price[-1])
+    return {
+        "kind": series.kind,
+        "format": source.format,
+        "files": list(source.files),
+        "symbol": source.symbol,
+        "symbols": list(source.symbols),
+        "rows_read": source.rows_read,
+        "rows": len(series),
+        "first_time": _iso(series, 0),
+        "last_time": _iso(series, -1),
+        "first_price": float(first_price),
+        "last_price": float(last_price),
+        "zone": series.zone,
+        "stamp": source.stamp if series.kind == "bars" else None,
+        "interval": None if step is None else span_text(step),
+        "interval_seconds": None if step is None else step / SECOND,
+        "levels": None if series.book is None else series.book.bid_price.shape[1],
+        "fields": list(_arrays(series)),
+        "features": list(series.extra),
+        "contracts": [name for name in series.contracts if name],
+        "rolls": _rolls(series),
+        "daily_close": None if close is None else pd.Timestamp(close).strftime("%H:%M:%S"),
+        **_pauses(series, close),
+        "counts": dict(source.counts),
+        "simulated": source.simulated,
+        "fingerprint": fingerprint(series),
+        "notes": list(source.notes),
+    }
+
+
+def fingerprint(series: Series) -> str:
+    """SHA-256 of the cleaned stamps and values. The files' names, form and spelling do not enter it."""
+    digest = hashlib.sha256(series.time.astype("<i8").tobytes())
+    for name, values in {**_arrays(series), **{f"extra {k}": v for k, v in series.extra.items()}}.items():
+        digest.update(f"{name}{values.shape}".encode())
+        # Adding zero makes -0.0 into 0.0, and every NaN gets one bit pattern.
+        digest.update(np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def span_text(nanoseconds: int) -> str:
+    """A span in the largest unit that it fills, such as "5min"."""
+    units = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"), (10**6, "ms"), (10**3, "us"))
+    size, unit = next((pair for pair in units if nanoseconds >= pair[0]), (1, "ns"))
+    return f"{nanoseconds / size:.4g}{unit}"
+
+
+def _arrays(series: Series) -> dict[str, np.ndarray]:
+    fields = {"price": series.price, **vars(series.book or series.bars or series.source)}
+    fields |= {"contract": series.contract, "roll_gap": series.roll_gap, "funding": series.funding}
+    return {name: values for name, values in fields.items() if isinstance(values, np.ndarray)}
+
+
+def _iso(series: Series, row: int) -> str:
+    return pd.Timestamp(int(series.time[row]), tz=None if series.zone is None else "UTC").isoformat()
+
+
+def _rolls(series: Series) -> list[dict[str, Any]]:
+    if series.contract is None:
+        return []
+    return [
+        {
+            "row": int(row),
+            "time": _iso(series, row),
+            "from": series.contracts[series.contract[row - 1]],
+            "to": series.contracts[series.contract[row]],
+            "gap": 0.0 if series.roll_gap is None else float(series.roll_gap[row]),
+        }
+        for row in np.flatnonzero(series.rolls())
+    ]
+
+
+def _pauses(series: Series, close: int | None) -> dict[str, Any]:
+    """A pause is a market close if it starts at about the daily close or takes in a weekend. Any other is a gap."""
+    rows, clock = pauses(series.time), series.clock()
+    start, end = clock[rows], clock[rows + 1]
+    next_saturday = (start - 2 * DAY) // (7 * DAY) * 7 * DAY + 2 * DAY + 12 * HOUR  # 1970 began on a Thursday.
+    next_saturday += 7 * DAY * (next_saturday < start)
+    closed = (next_saturday < end) & (end - start > DAY) & (end - start <= 5 * DAY)
+    if close is not None:
+        at_close = np.abs((start - close + DAY // 2) % DAY - DAY // 2) <= HOUR + 15 * MINUTE
+        closed |= at_close & (end - start <= 5 * DAY)
+    gaps = rows[~closed]
+    lengths = series.time[gaps + 1] - series.time[gaps]
+    return {
+        "market_closes": int(closed.sum()),
+        "gaps": len(gaps),
+        "longest_gaps": [
+            {"after": _iso(series, gaps[i]), "length": span_text(int(lengths[i]))}
+            for i in np.argsort(-lengths, kind="stable")[:3]
+        ],
+    }

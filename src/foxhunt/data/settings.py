@@ -1,0 +1,111 @@
+"""What a user can say about their files. Every field is optional: most files need none."""
+
+import datetime
+import re
+import zoneinfo
+from typing import Literal, NamedTuple
+
+from pydantic import Field, field_validator
+
+from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND
+from foxhunt.section import Section
+
+_SPANS = {
+    **dict.fromkeys(("ms",), SECOND // 1000),
+    **dict.fromkeys(("s", "sec", "second"), SECOND),
+    **dict.fromkeys(("m", "min", "minute"), MINUTE),
+    **dict.fromkeys(("h", "hr", "hour"), HOUR),
+    **dict.fromkeys(("d", "day"), DAY),
+    **dict.fromkeys(("w", "week"), 7 * DAY),
+}
+
+
+class BarSize(NamedTuple):
+    """`amount` is in nanoseconds, rows or units of volume."""
+
+    kind: Literal["time", "ticks", "volume"]
+    amount: float
+
+
+def bar_size(text: str) -> BarSize:
+    """Read "5min", "500ticks" or "1000volume"."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z]+)", text.strip().lower())
+    # To pandas and most vendors a capital M is a month, which has no fixed length.
+    if match and float(match[1]) > 0 and not text.strip().endswith("M"):
+        amount, unit = float(match[1]), match[2]
+        span = _SPANS.get(unit) or _SPANS.get(unit.removesuffix("s"))
+        if span and 1 <= amount * span <= 366 * DAY:
+            return BarSize("time", round(amount * span))
+        if unit in ("tick", "ticks") and amount.is_integer():
+            return BarSize("ticks", amount)
+        if unit in ("vol", "volume"):
+            return BarSize("volume", amount)
+    raise ValueError(f"{text!r} is not a bar size. Write it like 30s, 5min, 4h, 1d, 500ticks or 1000volume")
+
+
+class DataSettings(Section):
+    symbol: str | None = None
+    """The instrument to take from files that hold several. A futures root, such as NQ, gives the front month."""
+    timezone: str | None = None
+    """The market's IANA zone, such as America/New_York. Stamps without a zone are read in it."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year, for dates such as 01/02/2024 that the data cannot settle."""
+    date: str | None = None
+    """The day, as YYYY-MM-DD, of a file whose stamps hold only the time of day."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for numbers such as 1,234 that the data cannot settle."""
+    stamp: Literal["start", "end"] | None = None
+    """Which end of its bar a stamp marks. The default is the vendor's habit, else the start."""
+    resample: str | None = None
+    """Join rows into bars of a time (5min), a number of rows (500ticks) or a volume (1000volume)."""
+    features: tuple[str, ...] = ()
+    """Columns of your own to give the models. A row's value must be known when that row closes."""
+    columns: tuple[str, ...] = ()
+    """What columns mean, each as role=name or role=number (from 1), such as close=Settle. role= leaves a role out."""
+    sheet: str | None = None
+    """The sheet of a workbook. The default is the first that holds a table."""
+    adjust: bool = True
+    """Scale bars to the adjusted close, where there is one."""
+    spread_unit: float | None = Field(default=None, gt=0)
+    """The price of one unit of the spread column: 1 for price units, 0.00001 for points of a five-digit quote."""
+    funding_every: str | None = None
+    """How often funding is paid, such as 8h, where the funding column repeats the rate on the rows between."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone is None:
+            return None
+        # "localtime" is the host's zone, which must never matter.
+        known = {name.lower(): name for name in zoneinfo.available_timezones() - {"localtime"}}
+        if zone.lower() not in known:
+            raise ValueError(f"{zone!r} is not an IANA time zone. Write it like America/New_York, Etc/GMT+5 or UTC")
+        return known[zone.lower()]
+
+    @field_validator("date")
+    @classmethod
+    def _calendar_day(cls, day: str | None) -> str | None:
+        return day and datetime.date.fromisoformat(day).isoformat()
+
+    @field_validator("resample")
+    @classmethod
+    def _bar_size(cls, text: str | None) -> str | None:
+        if text is not None:
+            bar_size(text)
+        return text
+
+    @field_validator("funding_every")
+    @classmethod
+    def _time_span(cls, text: str | None) -> str | None:
+        if text is not None and bar_size(text).kind != "time":
+            raise ValueError(f"{text!r} is not a span of time. Write it like 8h")
+        return text
+
+    @field_validator("columns")
+    @classmethod
+    def _role_pairs(cls, pairs: tuple[str, ...]) -> tuple[str, ...]:
+        split = [piece for pair in pairs for piece in re.split(r",\s*(?=\w+=)", pair)]
+        for pair in split:
+            if "=" not in pair:
+                raise ValueError(f"{pair!r} is not role=name. Write it like close=Settle or time=1")
+        return tuple(split)
