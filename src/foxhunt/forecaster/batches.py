@@ -1,0 +1,77 @@
+"""Which rows a member may learn from and is judged on, and gathering them on the device."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt32
+
+from foxhunt.evidence.splits import Fold
+from foxhunt.features.labels import SKIP
+from foxhunt.forecaster.labels import Targets
+from foxhunt.forecaster.network import elapsed
+from foxhunt.forecaster.settings import ForecasterSettings
+
+
+class Data(NamedTuple):
+    """Every row, shared by all members."""
+
+    x: Float[Array, "rows inputs"]
+    gap: Float[Array, " rows"]
+    classes: Int[Array, "rows horizons"]
+    move: Float[Array, "rows horizons"]
+
+
+class Member(NamedTuple):
+    """What tells one member from another. Ranges of rows are (start, stop)."""
+
+    key: UInt32[Array, " 2"]
+    train: Int[Array, " 2"]
+    left_out: Int[Array, " 2"]
+    validation: Int[Array, " 2"]
+    median_gap: Float[Array, ""]
+    frequencies: Float[Array, "horizons 3"]
+
+
+class Batch(NamedTuple):
+    x: Float[Array, "time streams inputs"]
+    dt: Float[Array, "time streams"]
+    targets: Targets
+    """Of every `label_stride`-th row."""
+
+
+def held_out(fold: Fold, member: int, members: int) -> range:
+    """The block of training rows that `member` forecasts without having trained on it."""
+    return fold.train[len(fold.train) * member // members : len(fold.train) * (member + 1) // members]
+
+
+def left_out(fold: Fold, member: int, settings: ForecasterSettings) -> range:
+    """The held-out block, and after it the rows whose prices its labels reach."""
+    block = held_out(fold, member, settings.members)
+    return range(block.start, min(block.stop + settings.horizons[-1], fold.train.stop))
+
+
+def training_rows(settings: ForecasterSettings, member: Member, step: Array) -> tuple[Array, Array]:
+    """The rows of this step, of shape (time, streams), and for each the row that its label must stay short of.
+
+    The rows that the member may use are joined in a ring, and the streams go round it evenly spaced.
+    """
+    (start, stop), (hole, hole_stop) = member.train, member.left_out
+    ring = stop - start - (hole_stop - hole)
+    # One more than a multiple of the stride, so that each lap learns from other rows.
+    ring = jnp.maximum(ring - (ring - 1) % settings.label_stride, 1)
+    stream = jnp.arange(settings.streams)
+    spaced = ring // settings.streams * stream + ring % settings.streams * stream // settings.streams
+    offset = jax.random.randint(jax.random.wrap_key_data(member.key), (), 0, ring)
+    place = start + (offset + spaced + (step * settings.sequence + jnp.arange(settings.sequence))[:, None]) % ring
+    return jnp.where(place < hole, place, place + hole_stop - hole), jnp.where(place < hole, hole, stop)
+
+
+def gather(settings: ForecasterSettings, member: Member, data: Data, rows: Array, limit: Array) -> Batch:
+    """The batch at `rows`. A label is kept only if it ends before the row `limit`."""
+    labelled = slice(settings.label_stride - 1, None, settings.label_stride)
+    inside = rows[labelled, :, None] + np.array(settings.horizons) < limit[labelled, :, None]
+    classes = jnp.where(inside, data.classes[rows[labelled]], SKIP)
+    dt = elapsed(settings, data.gap[rows], member.median_gap)
+    return Batch(data.x[rows], dt, Targets.of(classes, data.move[rows[labelled]]))

@@ -1,0 +1,196 @@
+"""A fold's ensemble of forecasters: training it, and forecasting with it over a history or row by row."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
+
+from foxhunt.devices import Device
+from foxhunt.errors import ConfigError
+from foxhunt.evidence.splits import Fold
+from foxhunt.features.stream import Observation
+from foxhunt.forecaster.batches import Data, Member, held_out, left_out
+from foxhunt.forecaster.labels import OUTPUTS, base_outputs, class_frequencies, make_labels, probabilities
+from foxhunt.forecaster.learner import ForecastLearner
+from foxhunt.forecaster.network import Network, elapsed
+from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.forecaster.validation import stretch_length
+from foxhunt.nn.recurrence import Kernel, why_not_fused
+from foxhunt.training import Trainer
+
+_CHUNK = {"cpu": 1024, "gpu": 16_384}
+
+
+class Ensemble(NamedTuple):
+    networks: Network
+    """Every array has a leading axis of members."""
+    trust: Float[Array, "members horizons 3"]
+    """The factor on each output that validation supports."""
+    bucket_of: Int[Array, "members channels"]
+    median_gap: Float[Array, ""]
+    """Of the positive gaps between training rows, in seconds."""
+    frequencies: Float[Array, "horizons 3"]
+    """Of down, flat and up in the training rows."""
+
+
+class Forecast(NamedTuple):
+    """Of one row, or of many with a leading axis."""
+
+    probabilities: Any
+    """float32 of shape (horizons, 3): down, flat, up."""
+    move: Any
+    """float32 of shape (horizons,): the expected move in units of volatility * sqrt(horizon)."""
+
+
+def recurrence_used(settings: ForecasterSettings, device: Device) -> Kernel:
+    if settings.kernel == "scan":
+        return "scan"
+    obstacle = why_not_fused(device, settings.channels)
+    if obstacle and settings.kernel == "fused":
+        raise ConfigError(
+            f'forecaster.kernel is "fused", but that kernel cannot run here: {obstacle}. Set it to "auto".'
+        )
+    return "scan" if obstacle else "fused"
+
+
+def fit(
+    settings: ForecasterSettings,
+    observed: Observation,
+    price: NDArray[np.float64],
+    boundary: NDArray[np.bool_],
+    folds: list[Fold],
+    seed: int,
+    trainer: Trainer,
+) -> list[Ensemble]:
+    """One ensemble a fold, learned from its training rows and chosen on its validation rows.
+
+    The health records have an axis of folds x members, a fold's members side by side.
+    """
+    learner, members, data = prepare(settings, observed, price, boundary, folds, seed, trainer.devices[0])
+    results = trainer.train("forecaster", learner, members, data)
+    ensembles = []
+    for first in range(0, len(folds) * settings.members, settings.members):
+        best = jax.tree.map(lambda leaf, first=first: leaf[first : first + settings.members], results)
+        median_gap = np.asarray(members.median_gap[first])
+        ensembles.append(Ensemble(best.network, best.trust, best.bucket_of, median_gap, members.frequencies[first]))
+    return ensembles
+
+
+def prepare(
+    settings: ForecasterSettings,
+    observed: Observation,
+    price: NDArray[np.float64],
+    boundary: NDArray[np.bool_],
+    folds: list[Fold],
+    seed: int,
+    device: Device,
+) -> tuple[ForecastLearner, Any, Any]:
+    """What `fit` hands the trainer: the learner, a `Member` of stacked arrays, and the `Data`, all on the host."""
+    gap = np.asarray(observed.gap)
+    labels = make_labels(settings, price, np.asarray(observed.volatility), boundary)
+    members = []
+    for number, fold in enumerate(folds):
+        gaps = gap[fold.train.start : fold.train.stop]
+        median_gap = np.float32(np.median(gaps[gaps > 0]) if (gaps > 0).any() else 1)
+        frequencies = class_frequencies(labels.classes, fold.train, settings.horizons)
+        for index in range(settings.members):
+            key = np.random.SeedSequence([seed % 2**64, number, index]).generate_state(2)
+            parts = (fold.train, left_out(fold, index, settings), fold.validation)
+            members.append((key, *(np.array([p.start, p.stop], np.int32) for p in parts), median_gap, frequencies))
+    stretch = stretch_length(settings, max(len(fold.validation) for fold in folds))
+    learner = ForecastLearner(settings, recurrence_used(settings, device), stretch)
+    data = Data._make([observed.x, gap.astype(np.float32), *labels])
+    return learner, Member._make(map(np.stack, zip(*members, strict=True))), data
+
+
+def blank(settings: ForecasterSettings, inputs: int) -> Ensemble:
+    """An ensemble of zeros, with the structure, shapes and types that `fit` gives."""
+    members, horizons = settings.members, len(settings.horizons)
+    network = jax.eval_shape(lambda: Network(settings, inputs, jax.random.key(0)))
+    return Ensemble._make(
+        [
+            jax.tree.map(lambda leaf: np.zeros((members, *leaf.shape), leaf.dtype), network),
+            np.zeros((members, horizons, OUTPUTS), np.float32),
+            np.zeros((members, settings.channels), np.int32),
+            np.zeros((), np.float32),
+            np.zeros((horizons, 3), np.float32),
+        ]
+    )
+
+
+def start(ensemble: Ensemble) -> Float[Array, "members channels"]:
+    """The state before the first row."""
+    return jnp.zeros(ensemble.bucket_of.shape, jnp.float32)
+
+
+def step(
+    settings: ForecasterSettings, ensemble: Ensemble, state: Array, x: Array, gap: Array
+) -> tuple[Array, Forecast]:
+    """Take in one row's features, and the seconds since the row before."""
+    dt = elapsed(settings, jnp.asarray(gap, jnp.float32), ensemble.median_gap)
+
+    def member(network: Network, trust: Array, h: Array) -> tuple[Array, Forecast]:
+        inputs, h = network.step(h, x, dt)
+        return h, _member_forecast(network, trust, ensemble.frequencies, inputs)
+
+    with jax.default_matmul_precision("highest"):
+        state, forecasts = jax.vmap(member)(ensemble.networks, ensemble.trust, state)
+    return state, Forecast(*(part.mean(0) for part in forecasts))
+
+
+def forecast(
+    settings: ForecasterSettings,
+    ensemble: Ensemble,
+    observed: Observation,
+    stop: int,
+    device: Device,
+    cross_fit: Fold | None = None,
+) -> Forecast:
+    """`step` over rows 0 to `stop`, as numpy arrays.
+
+    With `cross_fit`, the fold that the ensemble was trained on, each training row gets the forecast of the one member
+    that never trained on it. Chunks have one size and fixed places, so a row's bits do not depend on what follows it.
+    """
+    horizons, size, kernel = len(settings.horizons), _CHUNK[device.platform], recurrence_used(settings, device)
+    out = Forecast(np.empty((stop, horizons, 3), np.float32), np.empty((stop, horizons), np.float32))
+    speaker = np.full(stop, -1, np.int8)
+    if cross_fit is not None:
+        for member in range(settings.members):
+            block = held_out(cross_fit, member, settings.members)
+            speaker[block.start : block.stop] = member
+    ensemble, state = jax.device_put((ensemble, np.zeros(ensemble.bucket_of.shape, np.float32)), device)
+    for first in range(0, stop, size):
+        rows = np.minimum(np.arange(first, first + size), stop - 1)
+        chunk = (observed.x[rows], observed.gap[rows].astype(np.float32), speaker[rows])
+        state, forecasts = _chunk(settings, kernel, ensemble, state, *jax.device_put(chunk, device))
+        for whole, part in zip(out, jax.device_get(forecasts), strict=True):
+            whole[first : first + size] = part[: stop - first]
+    return out
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _chunk(
+    settings: ForecasterSettings, kernel: Kernel, ensemble: Ensemble, state: Array, x: Array, gap: Array, speaker: Array
+) -> tuple[Array, Forecast]:
+    """`speaker` names the member whose forecast each row gets, or is -1 for the mean."""
+    dt = elapsed(settings, gap, ensemble.median_gap)
+
+    def member(network: Network, trust: Array, h: Array) -> tuple[Array, Forecast]:
+        inputs, h = network.run(h[None], x[:, None], dt[:, None], kernel)
+        return h[0], _member_forecast(network, trust, ensemble.frequencies, inputs[:, 0])
+
+    def pick(part: Array) -> Array:
+        return jnp.concatenate([part, part.mean(0, keepdims=True)])[speaker, jnp.arange(len(x))]
+
+    with jax.default_matmul_precision("highest"):
+        state, forecasts = jax.vmap(member)(ensemble.networks, ensemble.trust, state)
+    return state, Forecast(*map(pick, forecasts))
+
+
+def _member_forecast(network: Network, trust: Array, frequencies: Array, inputs: Array) -> Forecast:
+    outputs = base_outputs(frequencies) + trust * network.read(inputs)
+    return Forecast(probabilities(outputs), outputs[..., 2])

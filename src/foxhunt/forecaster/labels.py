@@ -1,0 +1,101 @@
+"""What the forecaster is asked to predict, and how its three outputs answer it.
+
+An output's last axis holds the log-odds of flat, the log-odds of up given that the price moves, and the expected move.
+The first two are offsets from the class frequencies, so zeros mean "nothing known". The log loss of the three classes
+is the sum of these two binary ones, which lets knowing *whether* the price moves be judged apart from *which way*.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
+
+from foxhunt.features.labels import SKIP, reachable
+from foxhunt.features.stream import WARM_UP
+from foxhunt.forecaster.settings import ForecasterSettings
+
+DOWN, FLAT, UP = 0, 1, 2
+OUTPUTS = 3
+
+_ROUNDING = 1e-6
+_LARGEST_MOVE = 6.0
+
+
+class Labels(NamedTuple):
+    """Both have the shape (rows, horizons)."""
+
+    classes: NDArray[np.int8]
+    """DOWN, FLAT, UP, or SKIP."""
+    move: NDArray[np.float32]
+    """In units of volatility * sqrt(horizon), within +-6, and 0 where the class is SKIP."""
+
+
+def make_labels(
+    settings: ForecasterSettings, price: NDArray[np.float64], volatility: NDArray, boundary: NDArray[np.bool_]
+) -> Labels:
+    """Labels from the price at t to the price at t + horizon. The ends of a fold's parts are left to the reader."""
+    shape = (len(price), len(settings.horizons))
+    labels = Labels(np.full(shape, SKIP, np.int8), np.zeros(shape, np.float32))
+    scaled = (volatility > 0) & (np.arange(len(price)) >= WARM_UP)
+    for column, horizon in enumerate(settings.horizons):
+        rows = np.flatnonzero(reachable(boundary, horizon) & scaled)
+        move = (price[rows + horizon] - price[rows]) / (volatility[rows] * np.sqrt(horizon))
+        labels.classes[rows, column] = FLAT + np.sign(move) * (np.abs(move) > settings.flat_band + _ROUNDING)
+        labels.move[rows, column] = np.clip(move, -_LARGEST_MOVE, _LARGEST_MOVE)
+    return labels
+
+
+def labelled_rows(classes: NDArray[np.int8], part: range, horizon: int) -> NDArray[np.intp]:
+    """The rows of `part` whose label, in one horizon's column `classes`, lies wholly inside it."""
+    return part.start + np.flatnonzero(classes[part.start : max(part.stop - horizon, part.start)] != SKIP)
+
+
+def class_frequencies(classes: NDArray[np.int8], part: range, horizons: tuple[int, ...]) -> NDArray[np.float32]:
+    """Shares of down, flat and up by horizon. One extra count each keeps an unseen class possible."""
+    columns = zip(classes.T, horizons, strict=True)
+    counts = 1 + np.stack([np.bincount(c[labelled_rows(c, part, horizon)], minlength=3) for c, horizon in columns])
+    return (counts / counts.sum(1, keepdims=True)).astype(np.float32)
+
+
+def base_outputs(frequencies: Float[Array, "horizons 3"]) -> Float[Array, "horizons 3"]:
+    """What the outputs are offsets from."""
+    down, flat, up = frequencies[:, DOWN], frequencies[:, FLAT], frequencies[:, UP]
+    return jnp.stack([jnp.log(flat / (down + up)), jnp.log(up / down), jnp.zeros_like(up)], -1)
+
+
+def probabilities(outputs: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
+    """Down, flat and up, from outputs that include their base."""
+    flat, up = outputs[..., 0], outputs[..., 1]
+    moves = jax.nn.sigmoid(-flat)
+    return jnp.stack([moves * jax.nn.sigmoid(-up), jax.nn.sigmoid(flat), moves * jax.nn.sigmoid(up)], -1)
+
+
+class Targets(NamedTuple):
+    """The right answer for each output, and 1 where there is one."""
+
+    value: Float[Array, "*batch 3"]
+    known: Float[Array, "*batch 3"]
+
+    @classmethod
+    def of(cls, classes: Int[Array, "*batch"], move: Float[Array, "*batch"]) -> "Targets":
+        known = classes != SKIP
+        value = jnp.stack([classes == FLAT, classes == UP, jnp.where(known, move, 0.0)], -1)
+        return cls(value, jnp.stack([known, known & (classes != FLAT), known], -1).astype(value.dtype))
+
+    def losses(self, outputs: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
+        """Two log losses and half a squared error, or 0 where there is no answer."""
+        binary = jax.nn.softplus(outputs) - self.value * outputs
+        return self.known * jnp.where(_IS_MOVE, 0.5 * (outputs - self.value) ** 2, binary)
+
+    def slopes(self, outputs: Float[Array, "*batch 3"]) -> tuple[Array, Array]:
+        """The first and second derivatives of `losses`."""
+        p = jax.nn.sigmoid(outputs)
+        return self.known * (jnp.where(_IS_MOVE, outputs, p) - self.value), self.known * jnp.where(
+            _IS_MOVE, 1, p - p * p
+        )
+
+
+_IS_MOVE = np.array([False, False, True])

@@ -1,0 +1,268 @@
+"""Training one member through both phases. An epoch is windows of steps, then a validation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from foxhunt.forecaster import controllers, validation
+from foxhunt.forecaster.batches import Batch, Data, Member, gather, training_rows
+from foxhunt.forecaster.buckets import Buckets, form_buckets
+from foxhunt.forecaster.controllers import NEVER, REMEDIES, Settling, Vitals, choose
+from foxhunt.forecaster.labels import OUTPUTS, base_outputs
+from foxhunt.forecaster.network import Network
+from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.nn.recurrence import Kernel
+from foxhunt.nn.signal import Signal, new_signal, observe
+from foxhunt.training import Health
+
+REASONS = ("none", "settled", "stalled", "budget")
+"""Why phase 1 ended, by the value of `transition_reason` in a health record."""
+
+_ADAM = optax.scale_by_adam(b2=0.99)
+_LARGEST_GRADIENT = 1.0
+_STALLED_EPOCHS = 2
+_START, _DROPOUT, _REVIVAL = range(3)
+
+
+class Checkpoint(NamedTuple):
+    """A phase-2 network as it would ship."""
+
+    network: Network
+    trust: Float[Array, "horizons 3"]
+    bucket_of: Int[Array, " channels"]
+    step: Int[Array, ""]
+    skill: Float[Array, ""]
+
+
+class State(NamedTuple):
+    step: Int[Array, ""]
+    network: Network
+    adam: optax.ScaleByAdamState
+    average: Network
+    h: Float[Array, "streams channels"]
+    transition_step: Int[Array, ""]
+    transition_reason: Int[Array, ""]
+    buckets: Buckets
+    """In phase 1, the buckets that a transition would form now."""
+    settling: Settling
+    head_ratios: Signal
+    vitals: Vitals
+    peak_skill: Float[Array, ""]
+    stalled_epochs: Int[Array, ""]
+    best: Checkpoint
+
+    @property
+    def in_phase_two(self) -> Array:
+        return self.transition_step != NEVER
+
+
+@dataclass(frozen=True)
+class ForecastLearner:
+    settings: ForecasterSettings
+    kernel: Kernel
+    stretch: int
+    """Rows in each stretch of validation."""
+
+    @property
+    def epochs(self) -> int:
+        return self.settings.epochs
+
+    def start(self, member: Member, data: Data) -> State:
+        settings, horizons = self.settings, len(self.settings.horizons)
+        network = Network(settings, data.x.shape[1], _key(member, _START, 0))
+        buckets = form_buckets(network.cell.log_tau, horizons)
+        zero, worst = jnp.zeros((), jnp.int32), jnp.float32(jnp.finfo(jnp.float32).min)
+        return State(
+            step=zero,
+            network=network,
+            adam=_ADAM.init(network),
+            average=network,
+            h=jnp.zeros((settings.streams, settings.channels), jnp.float32),
+            transition_step=zero + NEVER,
+            transition_reason=zero,
+            buckets=buckets,
+            settling=Settling.start(network.cell.log_tau),
+            head_ratios=new_signal((horizons,)),
+            vitals=Vitals.start(horizons),
+            peak_skill=worst,
+            stalled_epochs=zero,
+            best=Checkpoint(network, jnp.zeros((horizons, OUTPUTS), jnp.float32), buckets.bucket_of, zero, worst),
+        )
+
+    def epoch(self, state: State, member: Member, data: Data) -> tuple[State, Health]:
+        def step(state: State, _: None) -> tuple[State, Health]:
+            batch = gather(self.settings, member, data, *training_rows(self.settings, member, state.step))
+            return self.step(state, member, batch)
+
+        def window(state: State, _: None) -> tuple[State, Health]:
+            state, records = jax.lax.scan(step, state, length=self.settings.window_steps)
+            state = self.revive_dead_buckets(state, member, data.x.shape[1])
+            return self.end_phase_one_if_due(state, records["learning_rate"].sum()), records
+
+        state, records = jax.lax.scan(window, state, length=self.settings.windows_per_epoch)
+        state, skill = self.validate(state, member, data)
+        return state, {
+            **{name: values.mean((0, 1)) for name, values in records.items()},
+            "step": state.step,
+            "validation_skill": skill,
+            "phase": 1 + state.in_phase_two,
+            "transition_step": state.transition_step,
+            "transition_reason": state.transition_reason,
+            "tau_motion": state.settling.motion.value,
+            "tau": jnp.exp(state.buckets.spread(state.network.cell.log_tau)),
+            "tau_bounds": jnp.exp(state.buckets.bounds),
+            "bucket_activity": state.vitals.activity.value,
+            **{f"{remedy}_step": state.vitals.event_steps[:, index] for index, remedy in enumerate(REMEDIES)},
+            "checkpoint_step": state.best.step,
+            "trust": state.best.trust,
+        }
+
+    def result(self, state: State) -> Checkpoint:
+        return state.best
+
+    def working_bytes(self, data: Data) -> int:
+        s = self.settings
+        widths = data.x.shape[1] + s.embedding + s.channels + 2 * len(s.horizons) * s.head_width
+        batch = 10 * max(s.streams, validation.STRETCHES) * s.sequence * widths
+        return 4 * (batch + 16 * widths**2 + 30 * validation.STRETCHES * self.stretch * len(s.horizons))
+
+    def step(self, state: State, member: Member, batch: Batch) -> tuple[State, Health]:
+        """One update: mask, Adam, Controller C, Controller B, zero the off-bucket weights, and feed Controller D."""
+        settings, buckets, late = self.settings, state.buckets, state.in_phase_two
+        routed = late & settings.route_buckets
+        gradient, (h, magnitude, losses) = jax.grad(self._loss, has_aux=True)(state.network, state, member, batch)
+        gradient = controllers.zero_off_bucket(gradient, buckets, routed)
+        norm = optax.tree.norm(gradient)
+        gradient = optax.tree.scale(_LARGEST_GRADIENT / jnp.maximum(norm, _LARGEST_GRADIENT), gradient)
+        direction, adam = _ADAM.update(gradient, state.adam)
+        rate = self._learning_rate(state.step)
+        update = optax.tree.scale(-rate, self._decay_and_hasten(direction, state.network))
+
+        ratios = observe(state.head_ratios, controllers.signal_to_noise(adam.mu.heads, adam.nu.heads))
+        scales = jnp.where(late & settings.balance_heads, controllers.head_scales(ratios.value), 1)
+        network = optax.apply_updates(state.network, controllers.scale_head_updates(update, scales))
+        network, clamped = controllers.clamp_taus(network, buckets, late & settings.clamp_taus)
+        network = controllers.zero_off_bucket(network, buckets, routed)
+        vitals = choose(late, state.vitals.after_step(buckets, magnitude), state.vitals)
+
+        # The average is short while training is young, or it would be mostly the random start.
+        span = jnp.clip(state.step / 3, 1, max(settings.averaging * settings.steps, 1))
+        average = jax.tree.map(lambda mean, new: mean + (new - mean) / span, state.average, network)
+        state = state._replace(
+            step=state.step + 1, network=network, adam=adam, average=average, h=h, head_ratios=ratios, vitals=vitals
+        )
+        return state, {
+            "loss": losses[:, :2].sum(1),
+            "move_loss": losses[:, 2],
+            "gradient_norm": norm,
+            "learning_rate": rate,
+            "head_scale": scales,
+            "taus_clamped": clamped,
+        }
+
+    def end_phase_one_if_due(self, state: State, rates: Array) -> State:
+        """Controller A and the transition, after a window whose learning rates summed to `rates`."""
+        settings, log_tau = self.settings, state.network.cell.log_tau
+        settling = state.settling.after_window(log_tau, rates)
+        causes = [
+            settling.settled & settings.end_when_settled,
+            (state.stalled_epochs >= _STALLED_EPOCHS) & settings.end_when_settled,
+            state.step >= settings.phase_one_share * settings.steps,
+        ]
+        reason = jnp.select(causes, list(range(1, len(REASONS))), 0)
+        now = ~state.in_phase_two & (reason > 0)
+        buckets = choose(state.in_phase_two, state.buckets, form_buckets(log_tau, len(settings.horizons)))
+
+        def route(tree: Network) -> Network:
+            return controllers.zero_off_bucket(tree, buckets, now & settings.route_buckets)
+
+        def confine(network: Network) -> Network:
+            return route(controllers.clamp_taus(network, buckets, now & settings.clamp_taus)[0])
+
+        return state._replace(
+            network=confine(state.network),
+            average=confine(state.average),
+            # Old momentum would bring the off-bucket weights back.
+            adam=state.adam._replace(mu=route(state.adam.mu), nu=route(state.adam.nu)),
+            buckets=buckets,
+            settling=settling,
+            transition_step=jnp.where(now, state.step, state.transition_step),
+            transition_reason=jnp.where(now, reason, state.transition_reason),
+        )
+
+    def revive_dead_buckets(self, state: State, member: Member, inputs: int) -> State:
+        """Controller D's remedies."""
+        if not self.settings.revive_buckets:
+            return state
+        vitals, due = state.vitals.prescribe(self.settings.window_steps, state.step)
+        buckets = controllers.widen(state.buckets, due[:, REMEDIES.index("widened")])
+        which = due[buckets.bucket_of, REMEDIES.index("revived")]
+        key_weights, key_tau = jax.random.split(_key(member, _REVIVAL, state.step))
+        low, high = buckets.bounds[buckets.bucket_of].T
+        log_tau = jax.random.uniform(key_tau, low.shape, jnp.float32, low, high)
+        fresh = eqx.tree_at(lambda n: n.cell.log_tau, Network(self.settings, inputs, key_weights), log_tau)
+        mu, nu = (
+            controllers.replace_channels(moment, optax.tree.zeros_like(fresh), which)
+            for moment in (state.adam.mu, state.adam.nu)
+        )
+        return state._replace(
+            network=controllers.replace_channels(state.network, fresh, which),
+            average=controllers.replace_channels(state.average, fresh, which),
+            adam=state.adam._replace(mu=mu, nu=nu),
+            buckets=buckets,
+            vitals=vitals,
+        )
+
+    def validate(self, state: State, member: Member, data: Data) -> tuple[State, Float[Array, " horizons"]]:
+        """Score the averaged weights, and keep them if they are the best of phase 2 so far."""
+        settings = self.settings
+        outputs, targets = validation.validation_outputs(
+            settings, self.kernel, self.stretch, state.average, member, data
+        )
+        skills = validation.skill(outputs, targets, member.frequencies)
+        trust = jnp.ones_like(state.best.trust)
+        if settings.shrink:
+            trust = validation.trust(outputs, targets, member.frequencies, settings.doubt)
+        skill = skills.mean()
+        candidate = Checkpoint(state.average, trust, state.buckets.bucket_of, state.step, skill)
+        state = state._replace(
+            best=choose(state.in_phase_two & (skill > state.best.skill), candidate, state.best),
+            peak_skill=jnp.maximum(skill, state.peak_skill),
+            stalled_epochs=jnp.where(skill > state.peak_skill, 0, state.stalled_epochs + 1),
+        )
+        return state, skills
+
+    def _loss(self, network: Network, state: State, member: Member, batch: Batch) -> tuple[Array, tuple]:
+        settings = self.settings
+        inputs, h = network.run(state.h, batch.x, batch.dt, self.kernel, settings.label_stride)
+        magnitude = jnp.abs(inputs[..., : settings.channels]).mean((0, 1))
+        if settings.dropout:
+            # One mask serves a whole sequence: its rows share their labels, so fresh masks would average out.
+            kept = jax.random.bernoulli(_key(member, _DROPOUT, state.step), 1 - settings.dropout, inputs.shape[1:])
+            inputs = inputs * (kept / (1 - settings.dropout))
+        losses = batch.targets.losses(base_outputs(member.frequencies) + network.read(inputs)).sum((0, 1))
+        losses = losses / jnp.maximum(batch.targets.known[..., :1].sum((0, 1)), 1)
+        return (losses * jnp.array([1, 1, settings.move_weight])).sum(1).mean(), (h, magnitude, losses)
+
+    def _learning_rate(self, step: Array) -> Array:
+        steps, peak = self.settings.steps, self.settings.learning_rate
+        return optax.cosine_decay_schedule(peak, steps, 0.1)(step) * jnp.minimum((step + 1) / (1 + steps // 40), 1)
+
+    def _decay_and_hasten(self, direction: Network, network: Network) -> Network:
+        """Add the matrices' weight decay to Adam's direction, and speed up the time constants."""
+
+        def decay(path: tuple, direction: Array, weight: Array) -> Array:
+            matrix = path[-1].name not in ("bias", "gain", "shift", "log_tau")
+            return direction + self.settings.weight_decay * weight if matrix else direction
+
+        direction = jax.tree.map_with_path(decay, direction, network)
+        return eqx.tree_at(lambda n: n.cell.log_tau, direction, direction.cell.log_tau * self.settings.tau_rate)
+
+
+def _key(member: Member, purpose: int, step: Array | int) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.fold_in(jax.random.wrap_key_data(member.key), purpose), step)

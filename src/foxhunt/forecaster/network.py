@@ -1,0 +1,77 @@
+"""One member's network: an embedding, the recurrence, and a head for each horizon."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from foxhunt.forecaster.labels import OUTPUTS
+from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.nn.layers import GRN, Dense, xavier
+from foxhunt.nn.recurrence import Cell, Kernel, advance, recur
+
+
+class Head(eqx.Module):
+    """One horizon's outputs. They start at zero, which is the class frequencies."""
+
+    block: GRN
+    out: Dense
+    w_skip: Float[Array, "channels 3"]
+
+    def __init__(self, channels: int, seen: int, width: int, key: PRNGKeyArray) -> None:
+        self.block = GRN(channels + seen, width, key, learned_skip=True)
+        self.out = Dense(width, OUTPUTS, None)
+        self.w_skip = jnp.zeros((channels, OUTPUTS), jnp.float32)
+
+    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch 3"]:
+        """`inputs` is the state, then the embedded features."""
+        return self.out(self.block(inputs)) + inputs[..., : len(self.w_skip)] @ self.w_skip
+
+
+class Network(eqx.Module):
+    embedding: Dense | None
+    w_in: Float[Array, "seen channels"]
+    cell: Cell
+    heads: Head
+    """Every array has a leading axis of horizons."""
+
+    def __init__(self, settings: ForecasterSettings, inputs: int, key: PRNGKeyArray) -> None:
+        key_embedding, key_in, key_rec, key_tau, key_heads = jax.random.split(key, 5)
+        channels, seen = settings.channels, inputs + settings.embedding
+        shortest, longest = np.log(settings.tau_range).tolist()
+        self.embedding = Dense(inputs, settings.embedding, key_embedding) if settings.embedding else None
+        self.w_in = xavier(key_in, seen, channels)
+        self.cell = Cell(
+            w_rec=0.5 * xavier(key_rec, channels, channels),
+            bias=jnp.zeros(channels, jnp.float32),
+            log_tau=jax.random.uniform(key_tau, (channels,), jnp.float32, shortest, longest),
+        )
+        keys = jax.random.split(key_heads, len(settings.horizons))
+        self.heads = jax.vmap(lambda key: Head(channels, seen, settings.head_width, key))(keys)
+
+    def embed(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch seen"]:
+        return x if self.embedding is None else jnp.concatenate([x, jnp.maximum(self.embedding(x), 0)], -1)
+
+    def read(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch horizons 3"]:
+        """Every head's outputs, from what `run` or `step` gave."""
+        return jax.vmap(lambda head: head(inputs), out_axes=-2)(self.heads)
+
+    def step(self, h: Array, x: Array, dt: Array) -> tuple[Array, Array]:
+        """One row: the heads' inputs, and the new state."""
+        seen = self.embed(x)
+        h = advance(self.cell, h, seen @ self.w_in, dt)
+        return jnp.concatenate([h, seen], -1), h
+
+    def run(self, h: Array, x: Array, dt: Array, kernel: Kernel, stride: int = 1) -> tuple[Array, Array]:
+        """`step` over arrays of shape (time, batch, ...): the heads' inputs at every `stride`-th row, and the last state."""
+        seen = self.embed(x)
+        states, last = recur(self.cell, h, seen @ self.w_in, dt, kernel)
+        return jnp.concatenate([states[stride - 1 :: stride], seen[stride - 1 :: stride]], -1), last
+
+
+def elapsed(settings: ForecasterSettings, gap: Array, median_gap: Array) -> Array:
+    """The dt of rows that came `gap` seconds after the row before."""
+    if settings.elapsed == "unit":
+        return jnp.ones_like(gap)
+    return gap / median_gap if settings.elapsed == "raw" else 1 + jnp.log1p(gap / median_gap)

@@ -1,0 +1,108 @@
+"""The forecaster's settings and presets."""
+
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from foxhunt.section import Section
+
+
+class ForecasterSettings(Section):
+    horizons: tuple[PositiveInt, ...] = Field((10, 30, 100), min_length=1)
+    """How many rows ahead each forecast looks, in rising order."""
+    flat_band: float = Field(0.0, ge=0)
+    """Moves up to this many times volatility * sqrt(horizon) count as flat. At 0, flat means unchanged. Above 0, the
+    error of the volatility estimate makes the class partly predictable even on a random walk."""
+    members: int = Field(4, ge=2, le=64)
+    """Networks in each fold's ensemble. Each leaves out another block of the training rows."""
+
+    channels: PositiveInt = 128
+    """Width of the recurrent state. The fused kernel holds up to 128."""
+    embedding: int = Field(64, ge=0)
+    """Width of a nonlinear layer on the features, which the recurrence and the heads see beside them. 0 for none."""
+    head_width: int = Field(32, ge=2)
+    """Width of each horizon's gated residual block."""
+    tau_range: tuple[PositiveFloat, PositiveFloat] = (1.0, 1000.0)
+    """The time constants start log-uniform in this range, in units of dt."""
+    elapsed: Literal["log", "raw", "unit"] = "log"
+    """A row's dt: 1 + log1p(gap / median gap), gap / median gap, or 1."""
+    kernel: Literal["auto", "scan", "fused"] = "auto"
+    """How the recurrence runs. "auto" takes the fused kernel wherever it can run."""
+
+    epochs: PositiveInt = 16
+    """Each epoch ends with a validation, which may choose it as the checkpoint."""
+    steps_per_epoch: PositiveInt = 50
+    """Updates in an epoch, rounded up to whole controller windows of equal length."""
+    streams: PositiveInt = 64
+    """Sequences in a batch. They are spread evenly over the training rows and carry their state from step to step."""
+    sequence: PositiveInt = 32
+    """Rows that each stream advances in a step: as far back as gradients reach."""
+    label_stride: PositiveInt = 2
+    """A step learns from every so-many-th row. Neighbouring labels overlap, so the rest would add little but time."""
+    validation_rows: int = Field(32_768, ge=64)
+    """The most validation rows scored after an epoch, in stretches spread over the validation part."""
+    learning_rate: PositiveFloat = 3e-3
+    """Adam's peak rate. It rises over the first steps, then falls along a cosine to a tenth."""
+    tau_rate: float = Field(20.0, ge=0)
+    """How many times faster the logarithms of the time constants learn. 0 freezes them."""
+    weight_decay: float = Field(0.3, ge=0)
+    """Decoupled decay of the weight matrices, per unit of learning rate."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """The share of the heads' inputs dropped in training."""
+    move_weight: float = Field(0.3, ge=0)
+    """Weight of the expected move's squared error beside the classes' log loss."""
+    averaging: float = Field(0.1, ge=0, le=1)
+    """The weights that are validated and shipped are a moving average over this share of the steps. 0 for none."""
+    shrink: bool = True
+    """Scale each output toward the class frequencies by what validation supports."""
+    doubt: float = Field(2.0, ge=0)
+    """Standard errors of validation skill below which `shrink` leaves nothing but the class frequencies."""
+
+    window: PositiveInt = 25
+    """About how many steps the controllers watch before they act."""
+    phase_one_share: float = Field(0.5, ge=0, le=1)
+    """The share of the steps after which phase 1 ends in any case."""
+    end_when_settled: bool = True
+    """Controller A: end phase 1 as soon as the time constants settle or validation stalls."""
+    route_buckets: bool = True
+    """In phase 2, each horizon's linear skip reads only the channels of its own bucket."""
+    clamp_taus: bool = True
+    """Controller B: keep each time constant within its bucket's bounds."""
+    balance_heads: bool = True
+    """Controller C: scale each head's update by its gradient's relative signal-to-noise ratio."""
+    revive_buckets: bool = True
+    """Controller D: widen, then initialise afresh, a bucket whose channels have gone quiet."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if any(short >= long for short, long in pairwise(self.horizons)):
+            raise ValueError(f"horizons are {list(self.horizons)}, but they must rise. Sort them and drop repeats.")
+        if self.channels < len(self.horizons):
+            raise ValueError(f"channels is {self.channels}, but each of the {len(self.horizons)} horizons needs one.")
+        if self.tau_range[0] > self.tau_range[1]:
+            raise ValueError(f"tau_range is {list(self.tau_range)}, but the shorter time must come first.")
+        if self.sequence % self.label_stride:
+            raise ValueError(
+                f"sequence is {self.sequence}, but it must be a multiple of label_stride, {self.label_stride}."
+            )
+        return self
+
+    @property
+    def windows_per_epoch(self) -> int:
+        return max(1, round(self.steps_per_epoch / self.window))
+
+    @property
+    def window_steps(self) -> int:
+        return -(-self.steps_per_epoch // self.windows_per_epoch)
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.windows_per_epoch * self.window_steps
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {"members": 2, "epochs": 6},
+    "standard": {},
+    "full": {"members": 8, "epochs": 24, "streams": 128, "validation_rows": 131_072},
+}
