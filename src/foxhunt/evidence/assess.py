@@ -1,0 +1,229 @@
+"""Everything that a run's test results support, as a summary, curves for the report, and a trial for the study."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.data.series import Floats, Series
+from foxhunt.evidence import baselines, significance
+from foxhunt.evidence.cautions import cautions
+from foxhunt.evidence.findings import Findings, examine
+from foxhunt.evidence.metrics import Periods, brief, joined, performance, sharpe
+from foxhunt.evidence.settings import EvidenceSettings
+from foxhunt.evidence.splits import Fold
+from foxhunt.evidence.trial import Trial, common_returns
+from foxhunt.evidence.verdict import judge
+from foxhunt.features.stream import Observation
+from foxhunt.market.backtest import Desk
+from foxhunt.market.ledger import Ledger
+
+_RANDOM_DECISIONS = 1_000_000
+"""About how many decisions all the random traders make together."""
+_TRIAL_POINTS = 512
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    fold: Fold
+    desk: Desk
+    """Of the test rows."""
+    ledger: Ledger
+    """The committee's."""
+    seed_ledgers: list[Ledger]
+    in_sample: Ledger | None
+    """The committee on the last stretch of its training rows."""
+    expected_move: Floats
+    """(test rows, horizons), in price units."""
+
+
+class Evidence(NamedTuple):
+    summary: dict[str, Any]
+    """Strict JSON."""
+    curves: pd.DataFrame
+    """`row`, `time`, and the running net result of the trader and of each thing that it is compared with."""
+    trial: Trial
+
+
+def assess(
+    settings: EvidenceSettings,
+    series: Series,
+    observed: Observation,
+    feature_names: Sequence[str],
+    horizons: Sequence[int],
+    results: Sequence[FoldResult],
+    rivals: Sequence[Trial],
+    seed: int,
+) -> Evidence:
+    """Judge the folds' test results. `rivals` are the other trials on this data, each of which raises the bar."""
+    rng, ledgers = np.random.default_rng(seed), [result.ledger for result in results]
+    found = examine(settings, series, [(r.desk, r.ledger) for r in results], horizons, len(rivals) + 1, rng)
+    verdict, periods = judge(settings, found), found.periods
+    book = _Comparisons(found, series)
+    book.add("trader", found.net)
+    book.add("drift", found.drift)
+    trial = _trial(found, series, verdict.word)
+    summary = {
+        "verdict": verdict.word,
+        "reasons": verdict.reasons,
+        "warnings": [],
+        "checks": [check._asdict() for check in verdict.checks],
+        **performance(ledgers, periods),
+        **_uncertainty(settings, found, [trial, *rivals], rng),
+        "baselines": _baselines(book, observed, horizons, results) | _random(book, settings, results, rng),
+        "stress": {
+            "doubled_costs": book.add("doubled_costs", np.concatenate([baselines.doubled_costs(x) for x in ledgers])),
+            "one_row_late": book.add("one_row_late", found.late),
+        },
+        "folds": [_fold(result, series, found) for result in results],
+        "seeds": [
+            book.add_ledgers(f"seed_{number}", by_fold)
+            for number, by_fold in enumerate(zip(*(result.seed_ledgers for result in results), strict=True))
+        ],
+        "in_sample": _in_sample(results, found),
+        "leaks": [leak._asdict() for leak in found.leaks],
+        "features": list(feature_names),
+    }
+    warnings = list(cautions(found, summary, joined(ledgers, "exposure"), series.source.simulated))
+    summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}
+    return Evidence(strict(summary), pd.DataFrame(book.curves), trial)
+
+
+def strict(value: Any) -> Any:
+    """`value` with plain Python types only, and None for every number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else None
+    return value
+
+
+class _Comparisons:
+    """Keeps each result's curve at the periods' ends, so that no row-long array outlives its turn."""
+
+    def __init__(self, found: Findings, series: Series) -> None:
+        self.found = found
+        rows = found.rows[np.maximum(found.periods.edges - 1, 0)]
+        self.curves: dict[str, Any] = {"row": rows, "time": series.stamps()[rows]}
+
+    def add(self, name: str, net: Floats) -> dict[str, Any]:
+        self.curves[name] = np.append(0.0, np.cumsum(self.found.periods.sums(net)))
+        return brief(net, self.found.periods)
+
+    def add_ledgers(self, name: str, ledgers: Sequence[Ledger]) -> dict[str, Any]:
+        return self.add(name, joined(ledgers, "net")) | {"trades": sum(ledger.trades for ledger in ledgers)}
+
+
+def _uncertainty(
+    settings: EvidenceSettings, found: Findings, trials: Sequence[Trial], rng: np.random.Generator
+) -> dict[str, Any]:
+    returns = found.periods.sums(found.net)
+    shape = (sharpe(returns), len(returns), *significance.moments(returns))
+    # Trials that happen to agree, or never finished, are still taken to vary as much as luck makes them.
+    variance = max(float(np.var([t.t for t in trials if t.t is not None])), 1.0) / len(returns)
+    common = common_returns(trials)
+    interval = significance.sharpe_interval(returns, settings.confidence, settings.bootstrap_draws, rng)
+    return {
+        "confidence": settings.confidence,
+        "net_return_interval": [found.profit.low, found.profit.high],
+        "t_statistic": found.profit.t,
+        "drift_return": found.drift.sum(),
+        "timing_return": found.timing.total,
+        "timing_return_interval": [found.timing.low, found.timing.high],
+        "timing_t_statistic": found.timing.t,
+        "independent_bets": found.bets,
+        "sharpe_interval": interval * found.periods.scale,
+        "skew": shape[2] if found.trades else None,
+        "kurtosis": shape[3] if found.trades else None,
+        "trials": found.trials,
+        "probabilistic_sharpe": significance.probabilistic_sharpe(*shape) if found.trades else None,
+        "deflated_sharpe": significance.deflated_sharpe(*shape, found.trials, variance) if found.trades else None,
+        "overfitting_probability": None if common is None else significance.overfitting_probability(common),
+    }
+
+
+def _baselines(
+    book: _Comparisons, observed: Observation, horizons: Sequence[int], results: Sequence[FoldResult]
+) -> dict[str, Any]:
+    middle = (len(horizons) - 1) // 2
+    horizon, every = horizons[middle], results[0].desk.venue.terms.decide_every
+
+    def band(name: str, forecasts: Sequence[Floats | None]) -> dict[str, Any]:
+        ledgers = [baselines.no_trade_band(r.desk, f) for r, f in zip(results, forecasts, strict=True) if f is not None]
+        return {name: book.add_ledgers(name, ledgers) | {"horizon": horizon}} if len(ledgers) == len(results) else {}
+
+    return {
+        "flat": brief(np.zeros(len(book.found.net)), book.found.periods) | {"trades": 0},
+        "buy_and_hold": book.add_ledgers("buy_and_hold", [baselines.buy_and_hold(r.desk) for r in results]),
+        **band("forecast_band", [r.expected_move[::every, middle] for r in results]),
+        **band("linear_band", [baselines.linear_forecast(r.desk, r.fold, observed, horizon) for r in results]),
+    }
+
+
+def _random(
+    book: _Comparisons, settings: EvidenceSettings, results: Sequence[FoldResult], rng: np.random.Generator
+) -> dict[str, Any]:
+    """The mean figures of the random traders, and the mean and range of their curves."""
+    decisions = sum(len(result.desk.decision_rows) for result in results)
+    draws = min(settings.random_draws, max(_RANDOM_DECISIONS // decisions, 1))
+    if not draws or not book.found.trades:
+        return {}
+    figures, curves = [], []
+    for _ in range(draws):
+        figures.append(book.add_ledgers("random", [baselines.random_trader(r.desk, r.ledger, rng) for r in results]))
+        curves.append(book.curves["random"])
+    book.curves |= {"random": np.mean(curves, 0), "random_low": np.min(curves, 0), "random_high": np.max(curves, 0)}
+    table = pd.DataFrame(figures)
+    beaten = (table.net_return < book.found.profit.total).sum()
+    return {"random": {**table.mean(), "trades": round(table.trades.mean()), "draws": draws, "beaten": beaten}}
+
+
+def _like_the_test(ledgers: Sequence[Ledger], found: Findings) -> dict[str, Any]:
+    """Figures of other rows than the whole test period, with its length of period and its scale of Sharpe ratio."""
+    net, whole = joined(ledgers, "net"), found.periods
+    count = int(np.clip(round(len(net) * (len(whole.edges) - 1) / len(found.net)), 1, len(net)))
+    periods = Periods(np.arange(count + 1) * len(net) // count, whole.span)
+    ratio = sharpe(periods.sums(net)) * whole.scale
+    return brief(net, periods) | {"sharpe": ratio, "trades": sum(ledger.trades for ledger in ledgers), "rows": len(net)}
+
+
+def _fold(result: FoldResult, series: Series, found: Findings) -> dict[str, Any]:
+    rows = result.ledger.rows
+    first, last = series.stamps()[[rows[0], rows[-1]]]
+    return {
+        **{name: [part.start, part.stop] for name, part in result.fold._asdict().items()},
+        "first_time": first.isoformat(),
+        "last_time": last.isoformat(),
+        "lot": result.desk.lot,
+        **_like_the_test([result.ledger], found),
+        "seed_returns": [ledger.net.sum() for ledger in result.seed_ledgers],
+        "in_sample_sharpe": result.in_sample and _like_the_test([result.in_sample], found)["sharpe"],
+    }
+
+
+def _in_sample(results: Sequence[FoldResult], found: Findings) -> dict[str, Any] | None:
+    ledgers = [result.in_sample for result in results if result.in_sample is not None]
+    if not ledgers:
+        return None
+    figures = _like_the_test(ledgers, found)
+    # The standard error of the difference between this Sharpe ratio and the test's.
+    return figures | {"gap_error": np.sqrt((1 + len(found.net) / figures["rows"]) / found.periods.span.periods)}
+
+
+def _trial(found: Findings, series: Series, verdict: str) -> Trial:
+    returns = found.periods.sums(found.net)
+    kept = np.unique(np.linspace(0, len(returns), _TRIAL_POINTS + 1).round().astype(int))
+    return Trial(
+        verdict=verdict,
+        net_return=float(found.net.sum()),
+        t=sharpe(returns) * math.sqrt(len(returns)),
+        time=tuple(series.time[found.rows[np.maximum(found.periods.edges[kept] - 1, 0)]].tolist()),
+        result=tuple(np.append(0.0, np.cumsum(returns))[kept].tolist()),
+    )

@@ -1,0 +1,90 @@
+"""The measurements that a verdict rests on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foxhunt.data.series import Floats, Ints, Series
+from foxhunt.evidence.baselines import one_row_late
+from foxhunt.evidence.drift import count_bets, drift_share, effective_periods
+from foxhunt.evidence.leaks import Leak, find_leaks
+from foxhunt.evidence.metrics import Periods, joined
+from foxhunt.evidence.settings import EvidenceSettings
+from foxhunt.evidence.significance import Estimate, estimate
+from foxhunt.evidence.span import measure
+from foxhunt.market.backtest import Desk
+from foxhunt.market.ledger import Ledger
+
+_KEPT_WHEN_LATE = 0.25
+_CONTRARIAN = -0.1
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Arrays have a value for each test row, the folds one after another."""
+
+    rows: Ints
+    periods: Periods
+    net: Floats
+    drift: Floats
+    """The part of `net` that the mean exposure earned."""
+    late: Floats
+    """`net` of the same decisions one row late."""
+    profit: Estimate
+    timing: Estimate
+    """Of `net` less `drift`."""
+    trials: int
+    trades: int
+    bets: int
+    ruined: bool
+    fades_when_late: bool
+    bounce: bool
+    """The profit comes from trading against the last move, lasts one row, and no spread was there to pay."""
+    leaks: list[Leak]
+
+
+def examine(
+    settings: EvidenceSettings,
+    series: Series,
+    traded: Sequence[tuple[Desk, Ledger]],
+    horizons: Sequence[int],
+    trials: int,
+    rng: np.random.Generator,
+) -> Findings:
+    """Measure the folds' ledgers as one test period. `trials` counts the tries on this data, this one included."""
+    ledgers, venue = [ledger for _, ledger in traded], traded[0][0].venue
+    rows = np.concatenate([np.arange(ledger.rows.start, ledger.rows.stop) for ledger in ledgers])
+    periods = Periods.cut(len(rows), venue.terms.decide_every, measure(venue.clock[rows], settings.annualise_days))
+    net, drift = joined(ledgers, "net"), np.concatenate([drift_share(*pair) for pair in traded])
+    late = joined([one_row_late(*pair) for pair in traded], "net")
+    net_sums, timing_sums = periods.sums(net), periods.sums(net - drift)
+    bets = min(sum(count_bets(ledger.exposure) for ledger in ledgers), round(effective_periods(timing_sums)))
+    # Bonferroni's correction holds however the trials depend on each other, and needs no result from them.
+    tail = (1 - settings.confidence) / 2 / trials
+    profit, timing = (estimate(sums, bets, tail, settings.bootstrap_draws, rng) for sums in (net_sums, timing_sums))
+    fades = timing.total > 0 and (late - drift).sum() < _KEPT_WHEN_LATE * timing.total
+    no_spread = series.bars is not None and (series.bars.spread is None or not series.bars.spread[rows].any())
+    return Findings(
+        rows=rows,
+        periods=periods,
+        net=net,
+        drift=drift,
+        late=late,
+        profit=profit,
+        timing=timing,
+        trials=trials,
+        trades=sum(ledger.trades for ledger in ledgers),
+        bets=bets,
+        ruined=bool(np.cumsum(net).min() <= -1),
+        fades_when_late=bool(fades),
+        bounce=bool(fades and no_spread and _lean(venue.level, rows, joined(ledgers, "target")) < _CONTRARIAN),
+        leaks=find_leaks(series, horizons, int(rows[-1]) + 1),
+    )
+
+
+def _lean(level: Floats, rows: Ints, target: Floats) -> float:
+    """From -1 if every order opposes the move of the row that it was decided on, to 1 if every order follows it."""
+    order, move = np.diff(target, prepend=0.0), level[rows] - level[np.maximum(rows - 1, 0)]
+    weight = np.abs(order * move).sum()
+    return float(order @ move / weight) if weight else 0.0

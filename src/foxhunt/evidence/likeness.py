@@ -1,0 +1,56 @@
+"""Whether two series are the same market over a shared stretch of time.
+
+A hash would let a researcher reset the count of trials, without meaning to, by adding a day of rows, resampling, or
+adding a column. So data sets are compared by a sketch of their price paths.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt.data.series import Series
+
+_POINTS = 4096
+_COMPARED_POINTS = 128
+_LEAST_MOVES = 12
+_LEAST_CORRELATION = 0.9
+
+
+class Sketch(NamedTuple):
+    symbol: str
+    first: int
+    last: int
+    step: int
+    """A power of two nanoseconds, so that the marks of any two sketches line up."""
+    levels: list[float]
+    """The price level at each multiple of `step` from `first` to `last`."""
+
+    @classmethod
+    def of(cls, series: Series) -> "Sketch":
+        first, last = int(series.time[0]), int(series.time[-1])
+        step = 1 << ((last - first) // _POINTS).bit_length()
+        levels = series.level()[np.searchsorted(series.time, _marks(first, last, step), side="right") - 1]
+        # Simulated markets share their symbol and their calendar, whatever the seed.
+        return cls("" if series.source.simulated else series.source.symbol, first, last, step, levels.tolist())
+
+    def matches(self, other: "Sketch") -> bool:
+        """True if they overlap in time and their prices move together there. The symbol decides a short overlap."""
+        first, last = max(self.first, other.first), min(self.last, other.last)
+        if first >= last:
+            return False
+        step = max(self.step, other.step, 1 << ((last - first) // _COMPARED_POINTS).bit_length())
+        own, others = (np.diff(sketch._at(_marks(first, last, step))) for sketch in (self, other))
+        if min(np.count_nonzero(own), np.count_nonzero(others)) < _LEAST_MOVES:
+            return self == other or bool(self.symbol and self.symbol == other.symbol)
+        # Signed square roots keep one shared jump from making two markets alike.
+        own, others = (np.sign(moves) * np.sqrt(np.abs(moves)) for moves in (own, others))
+        likeness = own @ others / (np.linalg.norm(own) * np.linalg.norm(others))
+        named_alike = bool(self.symbol) and self.symbol == other.symbol
+        return bool(likeness >= (_LEAST_CORRELATION / 2 if named_alike else _LEAST_CORRELATION))
+
+    def _at(self, marks: np.ndarray) -> np.ndarray:
+        return np.array(self.levels)[marks // self.step + -self.first // self.step]
+
+
+def _marks(first: int, last: int, step: int) -> np.ndarray:
+    return np.arange(-(-first // step), last // step + 1, dtype=np.int64) * step

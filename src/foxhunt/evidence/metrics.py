@@ -1,0 +1,107 @@
+"""What a ledger says, net of costs. Returns are shares of capital and add up: nothing compounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foxhunt.data.series import Floats, Ints
+from foxhunt.evidence.span import Span
+from foxhunt.market.ledger import Ledger
+
+COSTS = ("fees", "spread", "slippage", "carry")
+_MOST_PERIODS = 2048
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The test rows cut into at most 2,048 runs of equal length, on whose sums every statistic is taken."""
+
+    edges: Ints
+    span: Span
+
+    @classmethod
+    def cut(cls, rows: int, decide_every: int, span: Span) -> "Periods":
+        count = int(np.clip(rows // decide_every, 1, _MOST_PERIODS))
+        return cls(np.arange(count + 1) * rows // count, span)
+
+    def sums(self, by_row: Floats) -> Floats:
+        return np.add.reduceat(by_row, self.edges[:-1])
+
+    @property
+    def scale(self) -> float:
+        """Turns a ratio per period into one per `span.period`."""
+        return float(np.sqrt((len(self.edges) - 1) / self.span.periods))
+
+
+def joined(ledgers: Sequence[Ledger], field: str) -> Floats:
+    return np.concatenate([getattr(ledger, field) for ledger in ledgers])
+
+
+def sharpe(returns: Floats) -> float:
+    """Mean over standard deviation, per period; 0 if the returns do not vary."""
+    spread = returns.std(ddof=1) if len(returns) > 1 else 0.0
+    return float(returns.mean() / spread) if spread > 1e-12 * abs(returns.mean()) else 0.0
+
+
+def sortino(returns: Floats) -> float | None:
+    """Mean over the root mean square of the losses, per period; None without a loss."""
+    downside = np.sqrt(np.mean(np.minimum(returns, 0) ** 2))
+    return float(returns.mean() / downside) if downside else None
+
+
+def drawdown(net: Floats) -> Floats:
+    """How far the running result stands below its best so far, as a positive share of capital."""
+    result = np.cumsum(net)
+    return np.maximum.accumulate(np.maximum(result, 0)) - result
+
+
+def hit_rate(ledgers: Sequence[Ledger]) -> float | None:
+    """The share of positions that made money after costs. A position lasts while the exposure keeps its sign."""
+    results = []
+    for ledger in ledgers:
+        side = np.sign(np.append(0.0, ledger.exposure[:-1]))
+        number = np.cumsum((np.diff(side, prepend=0) != 0) & (side != 0))
+        # Flat rows stay with the position before them, which thus pays for its own exit.
+        results.append(np.bincount(number, ledger.net)[1:])
+    wins = np.concatenate(results) > 0
+    return float(wins.mean()) if len(wins) else None
+
+
+def brief(net: Floats, periods: Periods) -> dict[str, float]:
+    """The figures by which results are compared."""
+    return {
+        "net_return": float(net.sum()),
+        "sharpe": sharpe(periods.sums(net)) * periods.scale,
+        "max_drawdown": float(drawdown(net).max()),
+    }
+
+
+def performance(ledgers: Sequence[Ledger], periods: Periods) -> dict[str, Any]:
+    """Every metric of the folds' ledgers, taken as one test period."""
+    net, exposure, span = joined(ledgers, "net"), joined(ledgers, "exposure"), periods.span
+    costs = {name: float(joined(ledgers, name).sum()) for name in COSTS}
+    traded, downside = float(joined(ledgers, "traded").sum()), sortino(periods.sums(net))
+    rested = sum(ledger.orders_rested for ledger in ledgers)
+    return {
+        **brief(net, periods),
+        "sharpe_period": span.period,
+        "sortino": None if downside is None else downside * periods.scale,
+        "annual_return": net.sum() / span.years if span.years else None,
+        "gross_return": net.sum() + sum(costs.values()),
+        "costs": costs,
+        "break_even_fee_bps": 1e4 * (net.sum() + costs["fees"]) / traded if traded else None,
+        "fee_paid_bps": 1e4 * costs["fees"] / traded if traded else None,
+        "trades": sum(ledger.trades for ledger in ledgers),
+        "turnover": traded,
+        "hit_rate": hit_rate(ledgers),
+        "time_in_market": np.mean(exposure != 0),
+        "mean_exposure": exposure.mean(),
+        "peak_leverage": np.abs(joined(ledgers, "leverage")).max(),
+        "orders_rested": rested,
+        "fill_rate": sum(ledger.rested_filled for ledger in ledgers) / rested if rested else None,
+        "test_rows": len(net),
+        "test_days": span.days,
+        "test_years": span.years,
+    }

@@ -1,0 +1,19 @@
+"""How much evidence a verdict needs."""
+
+from pydantic import Field
+
+from foxhunt.section import Section
+
+
+class EvidenceSettings(Section):
+    confidence: float = Field(0.95, ge=0.8, le=0.9999)
+    """Of the two-sided intervals. `edge` needs their lower ends above zero, which luck gives half of the rest."""
+    bootstrap_draws: int = Field(1000, ge=100, le=100_000)
+    min_days: float = Field(3.0, ge=0)
+    """Trading days of test data that `edge` needs."""
+    min_bets: int = Field(20, ge=2)
+    """Independent bets that `edge` needs."""
+    annualise_days: float = Field(20.0, ge=10)
+    """Trading days of test data below which nothing is annualised."""
+    random_draws: int = Field(10, ge=0, le=1000)
+    """Random traders to compare with. Long test periods get fewer."""

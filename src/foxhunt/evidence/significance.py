@@ -1,0 +1,112 @@
+"""How much of a result luck could explain. Sharpe ratios here are per period, never annualised."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from foxhunt.data.series import Floats
+from foxhunt.evidence.metrics import sharpe
+
+_DRAWS_AT_ONCE = 250
+_OVERFIT_BLOCKS = 12
+
+
+class Estimate(NamedTuple):
+    """A total return, and the interval around it."""
+
+    total: float
+    error: float
+    low: float
+    high: float
+
+    @property
+    def t(self) -> float:
+        return self.total / self.error if self.error else 0.0
+
+
+def stationary_bootstrap(returns: Floats, draws: int, rng: np.random.Generator) -> Iterator[Floats]:
+    """Batches of Politis and Romano's resamples: runs of periods of geometric length, which keep serial dependence."""
+    count = len(returns)
+    position = np.arange(count)
+    for done in range(0, draws, _DRAWS_AT_ONCE):
+        fresh = rng.random((min(_DRAWS_AT_ONCE, draws - done), count)) < count ** (-1 / 3)
+        fresh[:, 0] = True
+        run = np.cumsum(fresh).reshape(fresh.shape) - 1
+        yield returns[(rng.integers(count, size=run[-1, -1] + 1)[run] + position) % count]
+
+
+def moments(returns: Floats) -> tuple[float, float]:
+    """Skew and raw kurtosis; those of the normal law if the returns do not vary."""
+    if not returns.std():
+        return 0.0, 3.0
+    z = (returns - returns.mean()) / returns.std()
+    return float(np.mean(z**3)), float(np.mean(z**4))
+
+
+def sharpe_variance(ratio: float, skew: float, kurtosis: float) -> float:
+    """The variance of an estimated Sharpe ratio, times the number of periods."""
+    return max(1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2, 1e-12)
+
+
+def estimate(returns: Floats, bets: float, tail: float, draws: int, rng: np.random.Generator) -> Estimate:
+    """The sum of `returns`, with an interval that luck leaves on either side with probability `tail`.
+
+    The error is the largest of three: the plain one, the bootstrap's (returns that run in streaks), and the plain one
+    widened for negative skew (many small gains and a rare large loss). Few `bets` widen the interval as Student's t.
+    """
+    total, plain = float(returns.sum()), float(returns.std() * np.sqrt(len(returns)))
+    resampled = np.concatenate([batch.sum(1) for batch in stationary_bootstrap(returns, draws, rng)]).std()
+    skewed = plain * np.sqrt(max(1 - moments(returns)[0] * sharpe(returns), 1))
+    error = float(max(resampled, skewed))
+    reach = error * float(-special.stdtrit(max(bets - 1, 1), tail))
+    return Estimate(total, error, total - reach, total + reach)
+
+
+def sharpe_interval(returns: Floats, confidence: float, draws: int, rng: np.random.Generator) -> Floats:
+    """The stationary bootstrap's percentile interval."""
+    ratios = []
+    for batch in stationary_bootstrap(returns, draws, rng):
+        spread = batch.std(1)
+        ratios.append(np.divide(batch.mean(1), spread, out=np.zeros(len(batch)), where=spread > 0))
+    return np.quantile(np.concatenate(ratios), [(1 - confidence) / 2, (1 + confidence) / 2])
+
+
+def probabilistic_sharpe(ratio: float, periods: int, skew: float, kurtosis: float, bar: float = 0.0) -> float:
+    """Bailey and Lopez de Prado's confidence that the true Sharpe ratio is above `bar`."""
+    return float(special.ndtr((ratio - bar) * np.sqrt((periods - 1) / sharpe_variance(ratio, skew, kurtosis))))
+
+
+def deflated_sharpe(ratio: float, periods: int, skew: float, kurtosis: float, trials: int, variance: float) -> float:
+    """`probabilistic_sharpe` against the best that `trials` worthless tries, whose ratios have `variance`, would show."""
+    best = 0.0
+    if trials > 1:
+        best = (1 - np.euler_gamma) * special.ndtri(1 - 1 / trials)
+        best += np.euler_gamma * special.ndtri(1 - 1 / (trials * np.e))
+    return probabilistic_sharpe(ratio, periods, skew, kurtosis, np.sqrt(variance) * best)
+
+
+def overfitting_probability(returns: Floats) -> float | None:
+    """How often the best trial on half of the periods is in the worse half of the trials on the rest.
+
+    This is combinatorially symmetric cross-validation, on `returns` of shape (periods, trials). A trial at the median
+    counts half. None if there is no choice to make or too little to split.
+    """
+    if len(returns) < 2 * _OVERFIT_BLOCKS or np.unique(returns, axis=1).shape[1] < 2:
+        return None
+    blocks = np.array_split(returns, _OVERFIT_BLOCKS)
+    sums = np.array([[np.full(returns.shape[1], len(b)), b.sum(0), (b**2).sum(0)] for b in blocks])
+    halves = combinations(range(_OVERFIT_BLOCKS), _OVERFIT_BLOCKS // 2)
+    chosen = np.array([np.isin(np.arange(_OVERFIT_BLOCKS), half) for half in halves], float)
+
+    def ratios(mask: Floats) -> Floats:
+        count, first, second = np.einsum("sb,bmt->mst", mask, sums)
+        spread = np.sqrt(np.maximum(second / count - (first / count) ** 2, 0))
+        return np.divide(first / count, spread, out=np.zeros_like(spread), where=spread > 0)
+
+    outside = ratios(1 - chosen)
+    winner = np.take_along_axis(outside, ratios(chosen).argmax(1)[:, None], 1)
+    lead = np.sign(winner - outside).sum(1)
+    return float(np.mean((lead < 0) + (lead == 0) / 2))

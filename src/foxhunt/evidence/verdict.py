@@ -1,0 +1,103 @@
+"""From findings to `edge`, `no edge` or `inconclusive`, with the reasons."""
+
+from typing import NamedTuple
+
+from foxhunt.evidence.findings import Findings
+from foxhunt.evidence.settings import EvidenceSettings
+from foxhunt.evidence.significance import Estimate
+from foxhunt.evidence.wording import counted, percent
+
+_WORTH_A_SECOND_LOOK = 1.0
+"""The t-statistic below which a profit, measured on enough data, is no sign of anything."""
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    text: str
+
+
+class Verdict(NamedTuple):
+    word: str
+    reasons: list[str]
+    checks: list[Check]
+
+
+def judge(settings: EvidenceSettings, found: Findings) -> Verdict:
+    """`edge` if every check passes. `no edge` if profit or timing is missing, or well within luck on enough data."""
+    days = _days(settings, found)
+    if not found.trades:
+        text = "The trader never held a position in the test period, so it earned nothing."
+        return Verdict("no edge", [text], [Check("profit", False, text), days])
+    profit, timing, bets = _profit(settings, found), _timing(settings, found), _bets(settings, found)
+    checks = [profit, timing, days, bets, *_vetoes(found)]
+    failed = [check.text for check in checks if not check.passed]
+    if not failed:
+        return Verdict("edge", [check.text for check in checks], checks)
+    weakest = min(found.profit.t, found.timing.t)
+    if weakest <= 0 or (weakest < _WORTH_A_SECOND_LOOK and days.passed):
+        return Verdict("no edge", [check.text for check in (profit, timing) if not check.passed], checks)
+    return Verdict("inconclusive", failed, checks)
+
+
+def _interval(settings: EvidenceSettings, found: Findings, estimate: Estimate) -> str:
+    widened = f", widened for {found.trials:,} trials on this data," if found.trials > 1 else ""
+    return f"{100 * settings.confidence:g}% interval{widened} runs from {percent(estimate.low)} to {percent(estimate.high)}"
+
+
+def _profit(settings: EvidenceSettings, found: Findings) -> Check:
+    profit = found.profit
+    amount, interval = percent(abs(profit.total), signed=False), _interval(settings, found, profit)
+    if profit.total <= 0:
+        text = f"After costs, the trader lost {amount} of capital out of sample."
+    elif profit.low <= 0:
+        text = f"After costs, the trader made {amount} of capital, but luck could explain it: the {interval}."
+    else:
+        text = f"After costs, the trader made {amount} of capital out of sample. The {interval}."
+    return Check("profit", profit.low > 0, text)
+
+
+def _timing(settings: EvidenceSettings, found: Findings) -> Check:
+    timing = found.timing
+    left = f"Without what its mean exposure earned from the market's drift, the result is {percent(timing.total)}"
+    if timing.total <= 0:
+        text = f"{left}: its timing earned nothing."
+    elif timing.low <= 0:
+        text = f"{left}, which luck could explain: the {_interval(settings, found, timing)}."
+    else:
+        text = f"{left}. The {_interval(settings, found, timing)}."
+    return Check("timing", timing.low > 0, text)
+
+
+def _days(settings: EvidenceSettings, found: Findings) -> Check:
+    days = found.periods.span.days
+    passed = days >= settings.min_days
+    need = "" if passed else f", and an edge needs {settings.min_days:g}"
+    return Check("days", passed, f"The test period covers {counted(days, 'trading day')}{need}.")
+
+
+def _bets(settings: EvidenceSettings, found: Findings) -> Check:
+    passed = found.bets >= settings.min_bets
+    need = "" if passed else f", and an edge needs {settings.min_bets}"
+    return Check("bets", passed, f"The result rests on about {counted(found.bets, 'independent bet')}{need}.")
+
+
+def _vetoes(found: Findings) -> list[Check]:
+    """What rules an edge out, however significant the profit."""
+    vetoes = []
+    if found.ruined:
+        text = "Losses reached the whole capital, so a real account would have been closed. Trade a smaller lot."
+        vetoes.append(Check("ruin", False, text))
+    if found.bounce:
+        text = (
+            "The profit comes from trading against the last move and is gone one row later, in data with no spread. "
+            "Prices that bounce between bid and ask look just so, and cannot be traded. Give quotes, or set "
+            "--slippage-bps to at least half the spread."
+        )
+        vetoes.append(Check("bounce", False, text))
+    if found.leaks:
+        names = ", ".join(f'"{leak.column}"' for leak in found.leaks)
+        vetoes.append(
+            Check("leak", False, f"The result cannot be trusted with a likely leak among the features: {names}.")
+        )
+    return vetoes

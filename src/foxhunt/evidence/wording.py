@@ -1,0 +1,17 @@
+"""Numbers as the verdict and the report write them."""
+
+import math
+
+
+def percent(share: float, signed: bool = True) -> str:
+    """Three significant digits, so that the small returns of a short test do not show as zero."""
+    if abs(share) < 5e-9:
+        return "0%"
+    digits = min(max(2 - math.floor(math.log10(abs(100 * share))), 0), 6)
+    return f"{100 * share:{'+' if signed else ''},.{digits}f}%"
+
+
+def counted(count: float, noun: str) -> str:
+    """Such as "1 trade", "1,204 trades" or "2.5 days"."""
+    number = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+    return f"{number} {noun}" if number == "1" else f"{number} {noun}s"
