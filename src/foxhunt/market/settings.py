@@ -1,0 +1,62 @@
+"""The user's account, costs and risk limits."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from foxhunt.section import Section
+
+
+class MarketSettings(Section):
+    capital: float = Field(100_000.0, gt=0)
+    """Money that profit is measured against. It does not compound."""
+    max_units: float | None = Field(None, gt=0)
+    """The lot: units held at an exposure of 1. By default, capital / (price x multiplier) just before the test part."""
+    multiplier: float = Field(1.0, gt=0)
+    """Money earned by one unit when the price moves by 1."""
+    quantity_step: float | None = Field(None, gt=0)
+    """Positions are whole multiples of this many units."""
+    levels: tuple[Annotated[float, Field(ge=-1, le=1)], ...] = Field((-1.0, -0.5, 0.0, 0.5, 1.0), max_length=21)
+    """The exposures to choose from, in lots. 0 must be one of them."""
+    long_only: bool = False
+    """Leave out the negative levels."""
+    decide_every: int | None = Field(None, ge=1)
+    """Rows between decisions. By default 1 on bars and 100 on books."""
+    latency_ms: float = Field(10.0, ge=0, le=86_400_000)
+    """On books, the time that an order needs to reach the market."""
+    resting: bool | None = None
+    """Whether an order may rest at the touch instead of crossing. By default on books only."""
+    fee_bps: float | None = Field(None, ge=0)
+    """Taker fee, in basis points of the value traded. By default 0.5, or 0 beside a `fee_per_unit`."""
+    fee_per_unit: float = Field(0.0, ge=0)
+    """Taker fee, in money per unit."""
+    maker_fee_bps: float | None = None
+    """Fee of a resting order, negative for a rebate. By default the taker's."""
+    maker_fee_per_unit: float | None = None
+    """Likewise, in money per unit."""
+    slippage_bps: float | None = Field(None, ge=0)
+    """Lost on every crossing fill, beyond the spread. By default 0.5 if the data has no spread, else 0."""
+    carry_rate: float = Field(0.0, ge=0)
+    """Yearly cost of holding, long or short, as a share of the position's value. A funding column adds to it."""
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        usable = {level for level in self.levels if level >= 0 or not self.long_only}
+        if 0 not in usable or len(usable) < 2:
+            raise ValueError(f"levels must hold 0 and at least one other usable exposure, but are {list(self.levels)}")
+        return self
+
+
+class RiskSettings(Section):
+    max_exposure: float = Field(1.0, gt=0, le=1)
+    """The largest position, in lots."""
+    volume_share: float | None = Field(None, gt=0, le=1)
+    """The largest order, as a share of the volume recently traded between two decisions."""
+    daily_loss: float | None = Field(None, gt=0)
+    """After losing this share of capital in one day, stay flat until the next."""
+    max_drawdown: float | None = Field(None, gt=0)
+    """After falling this share of capital below the best result so far, stay flat for good."""
+    flat_before_close: float | None = Field(None, ge=0, le=720)
+    """Be flat this many minutes before the daily close, and hold nothing overnight."""
+    close_time: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?$")
+    """The stamp of each day's last row on the market's clock, such as "15:59". By default found in the training rows."""

@@ -1,0 +1,112 @@
+"""A series as an order meets it: when it arrives, what is quoted there, whether it fills resting, what holding costs."""
+
+from functools import cached_property
+
+import numpy as np
+
+from foxhunt.data.series import Floats, Ints, Series
+from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote, offers, resting_price
+from foxhunt.market.terms import DAY, Terms, row_volume
+
+_YEAR = 365 * DAY
+
+
+class Venue:
+    """Methods take arrays of rows and answer in float64."""
+
+    def __init__(self, series: Series, terms: Terms) -> None:
+        self.series, self.terms = series, terms
+        self.level, self.clock, self.volume = series.level(), series.clock(), row_volume(series)
+        self.rolls = np.flatnonzero(series.rolls())
+
+    def arrival(self, rows: Ints) -> Ints:
+        """Where an order decided at each row meets the market: the next bar, or the book in force after the latency."""
+        if self.series.book is None:
+            return rows + 1
+        time = self.series.time
+        return np.searchsorted(time, time[rows] + self.terms.latency, side="right") - 1
+
+    def seen(self, rows: Ints) -> Quote:
+        """The market as a decision at each row sees it."""
+        series, book = self.series, self.series.book
+        if book is None:
+            return bar_quote(series.price[rows], self._spread[rows])
+        sides = (book.bid_price, book.bid_size, book.ask_price, book.ask_size)
+        return book_quote(series.price[rows], *(side[rows] for side in sides))  # type: ignore[call-arg]
+
+    def met(self, rows: Ints) -> Quote:
+        """The market as an order arriving at each row finds it."""
+        bars = self.series.bars
+        return self.seen(rows) if bars is None else bar_quote(bars.open[rows], self._spread[rows])
+
+    def arrival_level(self, rows: Ints) -> Floats:
+        """The reference price of `met`, on the scale of `level`."""
+        bars = self.series.bars
+        return self.level[rows] if bars is None else self.level[rows] + (bars.open[rows] - self.series.price[rows])
+
+    def resting_fill(self, arrival: Ints, expiry: Ints) -> Ints:
+        """By side, the first row up to `expiry` where the market trades or quotes through a resting order, or -1.
+
+        Touching the order's price is not enough, since others are ahead in the queue. A roll cancels the order.
+        """
+        next_roll = np.append(self.rolls, len(self.series))[np.searchsorted(self.rolls, arrival, side="right")]
+        first, stop = arrival + (self.series.book is not None), np.minimum(expiry + 1, next_roll)
+        limit = resting_price(self.met(arrival)) * SIDES
+        return np.stack([_first_below(self._reach[side], first, stop, limit[:, side]) for side in (0, 1)], -1)
+
+    def roll_legs(self) -> tuple[Quote, Quote]:
+        """The old and the new contract's quotes at each of `rolls`. Both have the new contract's spread."""
+        new = self.met(self.rolls)
+        gap = np.zeros(len(self.rolls)) if self.series.roll_gap is None else self.series.roll_gap[self.rolls]
+        return Quote(new.reference - gap, new.price - gap[:, None, None], new.size), new
+
+    @cached_property
+    def carry(self) -> Floats:
+        """(rows, sides): what a unit held short or long into each row pays for it, in price units."""
+        series = self.series
+        years = np.diff(series.time, prepend=series.time[0]) / _YEAR
+        value = np.abs(np.concatenate([series.price[:1], series.price[:-1]]))
+        funding = 0.0 if series.funding is None else series.funding[:, None] * SIDES
+        return value[:, None] * (self.terms.carry_rate * years[:, None] * np.ones(2) + funding)
+
+    @cached_property
+    def holding(self) -> Floats:
+        """(rows, sides): the running total of `carry` and of both legs of each roll."""
+        paid = self.carry.copy()
+        old, new = (offers(self.terms, leg).cost[:, :, 0] for leg in self.roll_legs())
+        paid[self.rolls] += old[:, ::-1] + new
+        return np.cumsum(paid, axis=0)
+
+    @cached_property
+    def _spread(self) -> Floats:
+        bars = self.series.bars
+        return np.zeros(len(self.series)) if bars is None or bars.spread is None else bars.spread
+
+    @cached_property
+    def _reach(self) -> tuple[Floats, Floats]:
+        """For each row, minus the highest price bid or paid, and the lowest price asked or paid."""
+        bars, book = self.series.bars, self.series.book
+        if bars is not None:
+            return -(bars.high - self._spread / 2), bars.low + self._spread / 2
+        assert book is not None
+        trade = np.nan if book.trade_price is None else book.trade_price
+        return -np.fmax(book.bid_price[:, 0], trade), np.fmin(book.ask_price[:, 0], trade)
+
+
+def _first_below(values: Floats, first: Ints, stop: Ints, limit: Floats) -> Ints:
+    """For each query, the first index in [first, stop) whose value is below its limit, or -1."""
+    found = np.full(len(first), -1)
+    live = np.flatnonzero(first < stop)
+    if not len(live):
+        return found
+    offset = first[live].min()
+    at, stop, limit = first[live] - offset, stop[live] - offset, limit[live]
+    # minima[p][i] is the least of the 2**p values from i on; a query skips each such run that stays at or above its limit.
+    minima = [np.append(values[offset : offset + stop.max()], -np.inf)]
+    while 2 ** len(minima) <= (stop - at).max():
+        half, last = 2 ** (len(minima) - 1), minima[-1]
+        minima.append(np.minimum(last, np.append(last[half:], np.full(half, -np.inf))))
+    for power in reversed(range(len(minima))):
+        at = at + 2**power * (minima[power][at] >= limit)
+    found[live] = np.where(at < stop, at + offset, -1)
+    return found

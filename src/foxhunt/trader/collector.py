@@ -1,0 +1,60 @@
+"""Many episodes stepping together over the training rows."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from foxhunt.market import tape
+from foxhunt.trader.policy import Values, unpack
+from foxhunt.trader.world import Part, World, allowed_values
+
+DRAWS = 4
+"""Uniform numbers that one episode needs for a step."""
+
+
+class Episodes(NamedTuple):
+    row: Array
+    held: Array
+
+
+class Moves(NamedTuple):
+    action: Array
+    after: Array
+    """The exposure once the order is resolved."""
+    reward: Array
+    """In volatilities per unit of lot."""
+
+
+def random_rows(part: Part, uniform: Array) -> Array:
+    return jnp.minimum(part.first + (uniform * (part.last + 1 - part.first)).astype(jnp.int32), part.last)
+
+
+def act(
+    levels: tuple[float, ...],
+    world: World,
+    lot: Array,
+    episodes: Episodes,
+    values: Values,
+    explore: tuple[Array, Array] | None = None,
+) -> Moves:
+    """Every episode's best action and its outcome. `explore` says which take a random one, and by what uniform draw."""
+    q = jax.vmap(partial(allowed_values, levels, world, lot))(values, episodes.row, episodes.held)
+    action = q.argmax(1).astype(jnp.int32)
+    if explore is not None:
+        random = jnp.minimum((explore[1] * q.shape[1]).astype(jnp.int32), q.shape[1] - 1)
+        action = jnp.where(explore[0] & ~world.tape.closing[episodes.row], random, action)
+    step = jax.vmap(tape.step, (None, 0, None, 0, 0, 0))
+    after, reward = step(world.tape, episodes.row, lot, episodes.held, *unpack(levels, action))
+    return Moves(action, after, reward * world.unit[episodes.row])
+
+
+def advance(
+    episodes: Episodes, after: Array, part: Part, every: int, length: int, draws: Float[Array, "2 n"]
+) -> Episodes:
+    """On to the next decision. An episode that ends, by chance or at the part's end, starts flat at a random row."""
+    row = episodes.row + every
+    over = (row > part.last) | (draws[0] < 1 / length)
+    return Episodes(jnp.where(over, random_rows(part, draws[1]), row), jnp.where(over, 0.0, after))

@@ -1,0 +1,183 @@
+"""What a batch of steps should have been valued at, and how far the network is from it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from foxhunt.features.labels import SKIP
+from foxhunt.market.tape import holding_cost
+from foxhunt.trader.network import Heads, Network
+from foxhunt.trader.policy import Values, between, mean_values
+from foxhunt.trader.replay import Steps
+from foxhunt.trader.settings import TraderSettings
+from foxhunt.trader.world import Member, World, allowed_values, observe
+
+_DIRECTION_PRIOR = 0.1
+_TILT_PRIOR = 0.003
+_RESTING_PRIOR = 0.05
+
+
+class Targets(NamedTuple):
+    """In volatilities. The outcome of every action is here; `known` says which of them a step may learn from."""
+
+    move: Float[Array, " batch"]
+    value: Float[Array, " batch"]
+    future: Float[Array, "batch levels"]
+    resting: Float[Array, "batch levels levels"] | None
+    offsets: Float[Array, "batch levels n"] | None
+    """Samples of how the return after the next decision differs from its mean."""
+    known: Float[Array, "batch levels"]
+    known_resting: Float[Array, "batch levels levels"] | None
+
+
+def targets_of(
+    settings: TraderSettings,
+    every: int,
+    world: World,
+    member: Member,
+    steps: Steps,
+    online: Network,
+    target: Network,
+    hindsight: Array,
+    tau: Array,
+) -> Targets:
+    """Double Q: from each level at the next decision, the learning network picks the order and the target one values it.
+
+    A small trader does not move prices, so the steps marked in `hindsight` can learn from every action without bias.
+    """
+    levels, tape = online.shape.levels, world.tape
+    grid, row, following = np.float32(levels), steps.row, steps.row + every
+    x = observe(world, member, following)
+    trunk = target.trunk(x)
+    heads = target.heads(x, trunk, member.scales)
+
+    def from_each_level(values: Values) -> Float[Array, "batch levels actions"]:
+        at_row = jax.vmap(partial(allowed_values, levels, world, member.lot), (None, None, 0))
+        return jax.vmap(at_row, (0, 0, None))(values, following, jnp.asarray(grid))
+
+    picks = from_each_level(mean_values(online.heads(x, online.trunk(x), member.scales), levels))
+    best = jax.nn.one_hot(picks.argmax(-1), picks.shape[-1], dtype=bool)
+    onward = jnp.where(best, from_each_level(mean_values(heads, levels)), 0.0).sum(-1)
+
+    unit = world.unit[row]
+    discount = settings.discount * jnp.where(unit > 0, unit / world.unit[following], 0.0)
+    flat = onward[:, levels.index(0)]
+    holding = jax.vmap(holding_cost, (None, 0))(jnp.asarray(grid), tape.holding[row]) * unit[:, None]
+    move, future = tape.move[row] * unit, discount[:, None] * (onward - flat[:, None]) - holding
+    value = discount * (heads.value.mean(1) + flat)
+
+    offsets = None
+    if settings.quantiles:
+        toward = best.reshape(len(row), len(levels), -1, len(levels)).any(2)
+        offsets = discount[:, None, None] * (toward[..., None] * target.offsets(trunk, tau)[:, None]).sum(2)
+
+    aimed = jax.nn.one_hot(steps.action % len(levels), len(levels))
+    if not online.shape.resting:
+        return Targets(move, value, future, None, offsets, jnp.where(hindsight[:, None], 1 / len(levels), aimed), None)
+
+    orders = grid[None, :] - grid[:, None]
+    filled = jnp.where(orders > 0, tape.through[row, 1, None, None], tape.through[row, 0, None, None])
+    maker = tape.seen.maker[tape.arrival[row]] if tape.met is None else tape.met.maker[row]
+    cost = jnp.where(orders > 0, maker[:, 1, None, None], maker[:, 0, None, None]) * unit[:, None, None]
+    outcome = move[:, None] * grid + future
+    per_lot = (outcome[:, None, :] - outcome[:, :, None]) / np.where(orders == 0, 1, np.abs(orders)) - cost
+    rested, start = steps.action >= len(levels), between(levels, steps.held)
+    tried = rested[:, None, None] * start[:, :, None] * aimed[:, None, :]
+    known_resting = jnp.where(hindsight[:, None, None], 1 / (orders != 0).sum(), tried) * (orders != 0)
+    # Where a resting order leads depends on the move, so only crossing says what a position is worth.
+    known = jnp.where(hindsight[:, None], 1 / len(levels), aimed * ~rested[:, None])
+    return Targets(move, value, future, filled * per_lot, offsets, known, known_resting)
+
+
+def quantile_huber(
+    quantiles: Float[Array, " n"], tau: Float[Array, " n"], samples: Float[Array, " m"], kappa: float
+) -> Float[Array, ""]:
+    """Least where `quantiles` are those of `samples` at the levels `tau`, if `kappa` is small against their spread."""
+    error = samples[None, :] - quantiles[:, None]
+    huber = jnp.where(abs(error) < kappa, error**2 / (2 * kappa), abs(error) - kappa / 2)
+    return (abs(tau[:, None] - (error < 0)) * huber).mean()
+
+
+def auxiliary_loss(logits: Float[Array, "batch 2"], labels: Array, weight: Array) -> tuple[Array, Array]:
+    """Mean cross-entropy over the labelled rows, and how many of them are called right."""
+    labelled = labels != SKIP
+    loss = -(jax.nn.log_softmax(logits) * jax.nn.one_hot(labels, 2)).sum(1)
+    return (weight * loss).sum() / jnp.maximum(labelled.sum(), 1), (logits.argmax(1) == labels).sum()
+
+
+def bootstrap_mask(member: Member, rows: Array, every: int, heads: int) -> Float[Array, "batch heads"]:
+    """Each stretch of one decision's rows is always hidden from the same head. Rows sum to 1."""
+    if heads == 1:
+        return jnp.ones((len(rows), 1))
+    mixed = (rows // every + 7919 * member.number).astype(jnp.uint32) * np.uint32(0x9E3779B1)
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
+    return ((mixed >> 16)[:, None] % heads != jnp.arange(heads)) / (heads - 1)
+
+
+def mean_errors(heads: Heads, targets: Targets, levels: tuple[float, ...], span: Array) -> dict[str, Array]:
+    """Squared errors by step and head. The move is far noisier than the rest of a return, so each part has its own."""
+    exposure = (targets.known * np.float32(levels) ** 2).sum(1, keepdims=True)
+    errors = {
+        "drift": exposure * (heads.drift - targets.move[:, None]) ** 2,
+        "value": (heads.value - targets.value[:, None]) ** 2,
+        "future": (targets.known[:, None] * ((heads.future - targets.future[:, None]) / span) ** 2).sum(-1),
+    }
+    if heads.resting is not None and targets.resting is not None and targets.known_resting is not None:
+        errors["resting"] = (targets.known_resting[:, None] * (heads.resting - targets.resting[:, None]) ** 2).sum(
+            (2, 3)
+        )
+    return errors
+
+
+def loss(
+    settings: TraderSettings,
+    network: Network,
+    member: Member,
+    x: Float[Array, "batch inputs"],
+    steps: Steps,
+    targets: Targets,
+    weight: Float[Array, " batch"],
+    mask: Float[Array, "batch heads"],
+    tau: Array,
+) -> tuple[Array, tuple[Array, dict[str, Array]]]:
+    """The whole loss, each step's TD error, and the figures that go to the health record."""
+    levels, span = network.shape.levels, member.scales.span
+    trunk = network.trunk(x)
+    heads = network.heads(x, trunk, member.scales)
+    share = weight[:, None] * mask / len(x)
+    parts = {f"loss_{name}": (share * error).sum() for name, error in mean_errors(heads, targets, levels, span).items()}
+
+    advantage = heads.advantage(levels)
+    q = jax.lax.stop_gradient(heads.value[..., None] + advantage).mean(1)
+    error = targets.move[:, None] * np.float32(levels) + targets.value[:, None] + targets.future - q
+    parts["loss_quantile"] = jnp.zeros(())
+    if targets.offsets is not None:
+        each = jax.vmap(jax.vmap(quantile_huber, (0, None, 0, None)), (0, None, 0, None))
+        losses = each(
+            network.offsets(trunk, tau), tau, error[..., None] + targets.offsets, settings.kappa * network.spread
+        )
+        parts["loss_quantile"] = (weight[:, None] * targets.known * losses).sum(1).mean() / network.spread
+
+    auxiliary, right = auxiliary_loss(network.auxiliary(trunk), steps.label, weight)
+    diversity = (weight[:, None] * (heads.future / span).var(1)).mean()
+    total = sum(parts.values()) + settings.auxiliary * auxiliary - settings.diversity * diversity + _prior(network)
+
+    td_error = jnp.sqrt((targets.known * error**2).sum(1))
+    figures = {"loss_auxiliary": auxiliary, "diversity": diversity, "td_error": td_error.mean(), "right": right}
+    return total, (td_error, {"loss_resting": jnp.zeros(()), **parts, **figures, "q_min": q.min(), "q_max": q.max()})
+
+
+def _prior(network: Network) -> Array:
+    """Shrinkage of the weights that are fitted to the noisy move. Weight decay under Adam cannot weigh evidence."""
+    heads, levels = network.direction.shape[1], len(network.shape.levels)
+    means = network.means.weight.reshape(len(network.means.weight), heads, -1)
+    resting = (means[..., 2 + levels :] ** 2).sum() / levels**2
+    return (
+        _DIRECTION_PRIOR * (network.direction**2).sum()
+        + _TILT_PRIOR * (means[..., 1] ** 2).sum()
+        + _RESTING_PRIOR * resting
+    ) / heads

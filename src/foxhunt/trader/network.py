@@ -1,0 +1,132 @@
+"""The trader's network: a gated residual trunk, and heads for values, quantiles and the auxiliary direction."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from foxhunt.nn.layers import GRN, Dense, xavier
+from foxhunt.nn.spectral import spectral_cap
+from foxhunt.trader.inputs import Scales
+from foxhunt.trader.settings import TraderSettings
+
+_COSINES = 64
+
+_HIDDEN: dict[str, Callable[["Network"], Array]] = {
+    "first.a": lambda net: net.first.a.weight,
+    "second.a": lambda net: net.second.a.weight,
+    "mean_hidden": lambda net: net.mean_hidden.weight,
+    "quantile_hidden": lambda net: net.quantile_hidden.weight,
+}
+_OTHERS: dict[str, Callable[["Network"], Array]] = {
+    "first.b": lambda net: net.first.b.weight,
+    "second.b": lambda net: net.second.b.weight,
+    "first.skip": lambda net: net.first.skip,  # type: ignore[dict-item,return-value]
+}
+_CAPPED = {"off": {}, "hidden": _HIDDEN, "all": _HIDDEN | _OTHERS}
+
+
+class Shape(NamedTuple):
+    """What the market fixes about a network."""
+
+    inputs: int
+    regime: tuple[int, ...]
+    """Which inputs drive the regime gate."""
+    levels: tuple[float, ...]
+    resting: bool
+
+
+class Heads(NamedTuple):
+    """Each bootstrapped head's view of a batch of rows, in volatilities. None of it depends on the position held."""
+
+    value: Float[Array, "batch heads"]
+    """Of being flat."""
+    drift: Float[Array, "batch heads"]
+    """The expected move over the next decision."""
+    future: Float[Array, "batch heads levels"]
+    """What holding each level is worth beyond that move, against being flat."""
+    resting: Float[Array, "batch heads levels levels"] | None
+    """What an order resting from one level toward another gains, against staying, per lot."""
+
+    def advantage(self, levels: tuple[float, ...]) -> Float[Array, "batch heads levels"]:
+        return self.drift[..., None] * np.float32(levels) + self.future
+
+
+class Network(eqx.Module):
+    first: GRN
+    second: GRN
+    gate: Dense | None
+    mean_hidden: Dense
+    means: Dense
+    """Every head's value, tilt, future and resting gains, side by side so that they are one product."""
+    direction: Float[Array, "inputs_and_constant heads"]
+    quantile_hidden: Dense
+    cosine: Dense
+    quantile: Float[Array, "hidden levels"]
+    auxiliary: Dense
+    shape: Shape = eqx.field(static=True)
+    spread: float = eqx.field(static=True)
+    """The standard deviation of the discounted sum of moves, each of variance 1."""
+
+    def __init__(self, settings: TraderSettings, shape: Shape, key: PRNGKeyArray) -> None:
+        """The layers that give values start at zero, so an untrained trader has no opinion."""
+        keys = iter(jax.random.split(key, 7))
+        width, hidden, levels = settings.width, settings.width // 2, len(shape.levels)
+        self.first = GRN(shape.inputs, width, next(keys), learned_skip=True)
+        self.second = GRN(width, width, next(keys), learned_skip=False)
+        self.gate = Dense(len(shape.regime), width, None) if settings.regime_gate else None
+        self.mean_hidden = Dense(width, hidden, next(keys))
+        self.means = Dense(hidden, settings.heads * (2 + levels + shape.resting * levels**2), None)
+        self.direction = jnp.zeros((shape.inputs + 1, settings.heads), jnp.float32)
+        self.quantile_hidden = Dense(width, hidden, next(keys))
+        self.cosine = Dense(_COSINES, hidden, next(keys))
+        self.quantile = xavier(next(keys), hidden, levels) * bool(settings.quantiles)
+        self.auxiliary = Dense(width, 2, None)
+        self.shape = shape
+        self.spread = (1 - settings.discount**2) ** -0.5
+
+    def trunk(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch width"]:
+        out = self.second(self.first(x))
+        if self.gate is None:
+            return out
+        return out * 2 * jax.nn.sigmoid(self.gate(jnp.stack([x[:, index] for index in self.shape.regime], 1)))
+
+    def heads(self, x: Float[Array, "batch inputs"], trunk: Float[Array, "batch width"], scales: Scales) -> Heads:
+        """The drift is linear in the relevant inputs, and the trunk scales it by 0 to 2 as the situation deserves."""
+        levels = len(self.shape.levels)
+        out = self.means(jax.nn.elu(self.mean_hidden(trunk))).reshape(len(x), self.direction.shape[1], -1)
+        direction = self.direction * scales.relevance[:, None]
+        drift = (x @ direction[:-1] + direction[-1]) * (1 + jnp.tanh(out[..., 1]))
+        future = out[..., 2 : 2 + levels] * (scales.span * np.abs(np.float32(self.shape.levels)))
+        resting = out[..., 2 + levels :].reshape(len(x), -1, levels, levels) if self.shape.resting else None
+        return Heads(out[..., 0], drift, future, resting)
+
+    def offsets(self, trunk: Float[Array, "batch width"], tau: Float[Array, " n"]) -> Float[Array, "batch levels n"]:
+        """Quantiles of each position's return, less its mean.
+
+        The whole batch shares the levels `tau`, so their embedding folds into the last layer's weights.
+        """
+        embedding = jax.nn.elu(self.cosine(jnp.cos(np.float32(np.pi * np.arange(_COSINES)) * tau[:, None])))
+        weights = self.quantile[:, :, None] * embedding.T[:, None, :] * self.spread
+        hidden = 1 + jax.nn.elu(self.quantile_hidden(trunk))
+        return (hidden @ weights.reshape(len(weights), -1)).reshape(len(trunk), -1, len(tau)) / len(weights) ** 0.5
+
+
+def new_directions(network: Network, settings: TraderSettings) -> dict[str, Array]:
+    """Starting vectors for the power iteration of each capped weight."""
+    sizes = {name: find(network).shape[1] for name, find in _CAPPED[settings.spectral_norm].items()}
+    return {name: jnp.full(size, size**-0.5, jnp.float32) for name, size in sizes.items()}
+
+
+def cap_weights(network: Network, directions: dict[str, Array]) -> tuple[Network, dict[str, Array]]:
+    """The network as it computes, with spectral norms capped, and the directions after one more iteration."""
+    finders = {name: _CAPPED["all"][name] for name in directions}
+    capped = {name: spectral_cap(find(network), directions[name]) for name, find in finders.items()}
+    network = eqx.tree_at(
+        lambda net: [find(net) for find in finders.values()], network, [w for w, _ in capped.values()]
+    )
+    return network, {name: direction for name, (_, direction) in capped.items()}

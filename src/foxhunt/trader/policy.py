@@ -1,0 +1,95 @@
+"""From a network's heads to an order. Training, the backtest and live use all choose through `action_values`."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from foxhunt.market.fills import Offers, crossing_cost, to_units
+from foxhunt.market.terms import Terms
+from foxhunt.trader.inputs import Scales
+from foxhunt.trader.network import Heads, Network
+from foxhunt.trader.settings import TraderSettings
+
+_CVAR_GRID = 32
+_INERTIA = 1e-6
+"""A cost per lot, in volatilities, too small to matter except that a tie keeps the position."""
+
+
+class Values(NamedTuple):
+    """All that a choice needs from the network, in volatilities, for one row or a batch."""
+
+    advantage: Any
+    """(levels,): of holding each level once the order is resolved, against being flat."""
+    resting: Any
+    """(levels, levels) or None: see `Heads.resting`."""
+
+
+def mean_values(heads: Heads, levels: tuple[float, ...]) -> Values:
+    return Values(heads.advantage(levels).mean(1), None if heads.resting is None else heads.resting.mean(1))
+
+
+def acting_values(settings: TraderSettings, network: Network, trunk: Array, heads: Heads) -> Values:
+    """The heads' mean, less what caution and a dislike of bad outcomes take off."""
+    advantage, resting = mean_values(heads, network.shape.levels)
+    if settings.caution:
+        advantage -= settings.caution * heads.advantage(network.shape.levels).std(1)
+    if settings.cvar < 1:
+        worst = (jnp.arange(_CVAR_GRID, dtype=jnp.float32) + 0.5) / _CVAR_GRID * settings.cvar
+        advantage += network.offsets(trunk, worst).mean(-1)
+    return Values(advantage, resting)
+
+
+def evaluate(settings: TraderSettings, network: Network, scales: Scales, x: Float[Array, "batch inputs"]) -> Values:
+    trunk = network.trunk(x)
+    return acting_values(settings, network, trunk, network.heads(x, trunk, scales))
+
+
+def between(levels: tuple[float, ...], exposure: Array) -> Array:
+    """Weights on `levels` that interpolate to `exposure`: partial fills and rounding leave positions between them."""
+    grid = np.array(levels, exposure.dtype)
+    below, above = np.diff(grid, prepend=grid[0] - 1), np.diff(grid, append=grid[-1] + 1)
+    distance = jnp.clip(exposure, grid[0], grid[-1])[..., None] - grid
+    return jnp.maximum(1 - jnp.maximum(distance / above, -distance / below), 0)
+
+
+def action_values(
+    levels: tuple[float, ...], values: Values, seen: Offers, unit: Array, held: Array, targets: Array | None = None
+) -> Float[Array, " actions"]:
+    """Q less the value of being flat, for crossing to each level and then, if allowed, for resting toward each.
+
+    Crossing is worth the resulting position less the known cost of getting there. `seen` has sizes in lots, `unit`
+    turns its costs into volatilities, and `targets` are the levels as the quantity step rounds them.
+    """
+    advantage = values.advantage
+    if targets is None:
+        targets = jnp.asarray(levels, held.dtype)
+    else:
+        advantage = (between(levels, targets) * advantage).sum(-1)
+    orders = targets - held
+    cross = advantage - jax.vmap(crossing_cost, (0, None))(orders, seen) * unit - _INERTIA * abs(orders)
+    if values.resting is None:
+        return cross
+    here = between(levels, held)
+    gain = (here[:, None] * values.resting).sum(0)
+    return jnp.concatenate([cross, (here * values.advantage).sum() + abs(orders) * (gain - _INERTIA)])
+
+
+def unpack(levels: tuple[float, ...], action: Array) -> tuple[Array, Array]:
+    """An action's target exposure, and whether it rests."""
+    return jnp.asarray(levels, jnp.float32)[action % len(levels)], action >= len(levels)
+
+
+def choose(terms: Terms, signal: tuple[Values, Array], seen: Offers, units: Array, lot: Array) -> tuple[Array, Array]:
+    """The best order, as a backtest `Policy`. The signal is a row's values and its `per_volatility`.
+
+    While that is 0 the costs cannot be weighed, and the position stays as it is.
+    """
+    values, unit = signal
+    targets = to_units(terms, np.array(terms.levels), lot) / lot
+    q = action_values(terms.levels, values, seen._replace(size=seen.size / lot), unit, units / lot, targets)
+    action = jnp.argmax(q)
+    target = jnp.where(np.arange(len(targets)) == action % len(targets), targets, 0.0).sum()
+    return jnp.where(unit > 0, target, units / lot), action >= len(targets)

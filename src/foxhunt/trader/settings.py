@@ -1,0 +1,76 @@
+"""The trader's settings. Every mechanism can be switched off."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from foxhunt.section import Section
+
+
+class TraderSettings(Section):
+    seeds: int = Field(4, ge=1, le=256)
+    """Traders trained on each fold. Their committee is the policy that is reported."""
+    epochs: int = Field(10, ge=1)
+    updates_per_epoch: int = Field(300, ge=1)
+    batch: int = Field(256, ge=2)
+    width: int = Field(64, ge=4)
+    """Of the trunk. The heads' hidden layers are half as wide."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """At its peak, after a short warm-up. It then falls along a cosine."""
+    weight_decay: float = Field(0.3, ge=0)
+    discount: float = Field(0.97, ge=0, lt=1)
+    """Per decision."""
+    target_rate: float = Field(0.02, gt=0, le=1)
+    """The share of the way that the target network moves toward the learning one at each update."""
+
+    episodes: int = Field(256, ge=1)
+    """Episodes that step together, once per update."""
+    episode_length: int = Field(128, ge=1)
+    """Decisions in an episode, on average, before it starts afresh, flat, at a random row."""
+    exploration: float = Field(0.1, ge=0, le=1)
+    """The share of random actions, once it has fallen from 1 over the first third of training."""
+    replay: int = Field(2**16, ge=8, le=2**24)
+    """Steps that the replay holds: a multiple of `episodes`."""
+    priority: float = Field(0.5, ge=0, le=1)
+    """Steps are drawn in proportion to their error to this power. 0 draws them evenly."""
+    hindsight_fraction: float = Field(0.75, ge=0, le=1)
+    """The share of a batch that learns the outcome of every action, and not only of the one taken."""
+
+    forecasts: bool = True
+    """Whether the forecaster's output is among the inputs."""
+    relevance: float = Field(3.3, ge=0)
+    """The t-statistic on the training rows at which an input gets half of its weight on the direction. 0 admits all."""
+    regime_gate: bool = True
+    spectral_norm: Literal["off", "hidden", "all"] = "hidden"
+    """"hidden" caps each block's W_a and the heads' hidden layers; "all" adds W_b and the learned skip."""
+    heads: int = Field(4, ge=1, le=64)
+    """Bootstrapped heads on the trunk. 1 switches the ensemble off."""
+    diversity: float = Field(0.05, ge=0, lt=0.5)
+    """Weight of the reward for heads that differ."""
+    caution: float = Field(0.0, ge=0)
+    """Standard deviations of the heads' disagreement taken off a position's value."""
+    quantiles: int = Field(8, ge=0, le=256)
+    """Quantile levels drawn at each update. With 0 only the mean is learned."""
+    kappa: float = Field(0.01, gt=0)
+    """Where the quantile loss turns from square to linear, as a share of the returns' spread."""
+    cvar: float = Field(1.0, gt=0, le=1)
+    """Act on the mean of this worst share of outcomes. 1 is the plain mean."""
+    auxiliary: float = Field(0.3, ge=0)
+    """Weight of the loss of the auxiliary direction head."""
+    auxiliary_horizon: int = Field(30, ge=1)
+    """Rows ahead that its label looks."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.replay % self.episodes:
+            raise ValueError(f"replay ({self.replay}) must be a multiple of episodes ({self.episodes})")
+        if self.cvar < 1 and not self.quantiles:
+            raise ValueError("cvar below 1 needs quantiles, which is 0")
+        return self
+
+
+PRESETS: dict[str, dict[str, object]] = {
+    "quick": {"seeds": 2, "epochs": 6, "updates_per_epoch": 250, "width": 32},
+    "standard": {},
+    "full": {"seeds": 8, "epochs": 12, "updates_per_epoch": 500, "width": 256, "replay": 2**18},
+}

@@ -1,0 +1,64 @@
+"""Scoring a checkpoint on the validation rows, on the device, and keeping the one to ship."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from foxhunt.features.labels import SKIP
+from foxhunt.trader.collector import Episodes, act
+from foxhunt.trader.network import Network
+from foxhunt.trader.policy import Values, acting_values
+from foxhunt.trader.settings import TraderSettings
+from foxhunt.trader.world import Member, World, labels_within, observe
+
+STRETCHES = 128
+LONGEST_STRETCH = 128
+
+
+class Kept(NamedTuple):
+    network: Network
+    epoch: Array
+    record: Float[Array, " stretches"]
+    """The rewards of the checkpoint that has scored highest, which need not be the one kept."""
+
+
+def validate(
+    settings: TraderSettings, every: int, length: int, network: Network, member: Member, world: World
+) -> tuple[Float[Array, " stretches"], dict[str, Array]]:
+    """Mean reward on each of many stretches of `length` decisions, spread evenly over the part, and the held-out figures."""
+    part = member.validation
+    room = jnp.maximum(part.last - (length - 1) * every - part.first, 0)
+    starts = part.first + (jnp.linspace(0, 1, STRETCHES) * room).astype(jnp.int32)
+    rows = jnp.minimum(starts + every * jnp.arange(length)[:, None], part.last)
+    x = observe(world, member, rows.ravel())
+    trunk = network.trunk(x)
+    heads = network.heads(x, trunk, member.scales)
+    values = acting_values(settings, network, trunk, heads)
+
+    def decide(held: Array, now: tuple[Array, Values]) -> tuple[Array, tuple[Array, Array]]:
+        moves = act(network.shape.levels, world, member.lot, Episodes(now[0], held), now[1])
+        return moves.after, (moves.reward, abs(moves.after - held))
+
+    by_step = jax.tree.map(lambda leaf: leaf.reshape(length, STRETCHES, *leaf.shape[1:]), values)
+    _, (reward, turnover) = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))
+
+    labels = labels_within(world, part, rows.ravel(), settings.auxiliary_horizon)
+    labelled = jnp.maximum((labels != SKIP).sum(), 1)
+    return reward.mean(0), {
+        "validation_reward": reward.mean(),
+        "validation_turnover": turnover.mean(),
+        "disagreement": heads.drift.std(1).mean(),
+        "aux_accuracy_held_out": (network.auxiliary(trunk).argmax(1) == labels).sum() / labelled,
+        "aux_majority_held_out": jnp.maximum((labels == 0).sum(), (labels == 1).sum()) / labelled,
+    }
+
+
+def keep(kept: Kept, network: Network, epoch: Array, rewards: Float[Array, " stretches"]) -> Kept:
+    """Keep the latest checkpoint that is within a standard error of the best, so that luck does not end training early."""
+    lead = rewards - kept.record
+    first = epoch == 1
+    good = first | (lead.mean() >= -lead.std() / len(lead) ** 0.5)
+    network, epoch = jax.tree.map(lambda new, old: jnp.where(good, new, old), (network, epoch), kept[:2])
+    return Kept(network, epoch, jnp.where(first | (lead.mean() > 0), rewards, kept.record))

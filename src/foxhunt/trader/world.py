@@ -1,0 +1,59 @@
+"""What a learner is given: the data that all members share, and each member's own part of it."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from foxhunt.features.labels import SKIP
+from foxhunt.market.tape import Tape, offers_at
+from foxhunt.trader.inputs import Scales, raw_inputs, standardise, touch_cost
+from foxhunt.trader.policy import Values, action_values
+
+
+class World(NamedTuple):
+    """Arrays with a leading axis of rows."""
+
+    features: Any
+    forecasts: Any
+    """(folds, rows, inputs), made by forecasters that never trained on the row."""
+    unit: Any
+    """`per_volatility`."""
+    labels: Any
+    tape: Tape
+
+
+class Part(NamedTuple):
+    first: Any
+    last: Any
+    """The last row that a step may start from."""
+    stop: Any
+    """The first row beyond the part, which no label may reach."""
+
+
+class Member(NamedTuple):
+    seed: Any
+    fold: Any
+    number: Any
+    train: Part
+    validation: Part
+    lot: Any
+    scales: Scales
+
+
+def observe(world: World, member: Member, rows: Array) -> Array:
+    cost = touch_cost(world.tape.seen.cost[rows]) * world.unit[rows]
+    return standardise(raw_inputs(world.features[rows], world.forecasts[member.fold, rows], cost, jnp), member.scales)
+
+
+def labels_within(world: World, part: Part, rows: Array, horizon: int) -> Array:
+    """Labels belong to rows: only the end of the part masks more of them, never the end of an episode."""
+    return jnp.where(rows + horizon < part.stop, world.labels[rows], SKIP)
+
+
+def allowed_values(
+    levels: tuple[float, ...], world: World, lot: Array, values: Values, row: Array, held: Array
+) -> Array:
+    """`action_values` at one row. Near a close that nothing may be held over, only crossing to flat is allowed."""
+    q = action_values(levels, values, offers_at(world.tape.seen, row, lot), world.unit[row], held)
+    return jnp.where(world.tape.closing[row] & (jnp.arange(len(q)) != levels.index(0)), -jnp.inf, q)

@@ -1,0 +1,44 @@
+"""Small hand-made markets for tests."""
+
+import numpy as np
+
+from foxhunt.data.series import Bars, Book, Series, Source
+from foxhunt.market.backtest import Desk
+from foxhunt.market.settings import MarketSettings, RiskSettings
+from foxhunt.market.terms import settle
+from foxhunt.market.venue import Venue
+
+MINUTE = 60 * 10**9
+FREE = {"fee_bps": 0, "slippage_bps": 0}
+
+
+def bars(close, open=None, time=None, volume=None, spread=None, low=None, high=None, **more):
+    close = np.asarray(close, float)
+    open = np.append(close[0], close[:-1]) if open is None else np.asarray(open, float)
+    time = np.arange(len(close)) * MINUTE if time is None else np.asarray(time, np.int64)
+    high = np.maximum(open, close) if high is None else np.asarray(high, float)
+    low = np.minimum(open, close) if low is None else np.asarray(low, float)
+    return Series(time, close, Source("test", len(close)), bars=Bars(open, high, low, volume, spread), **more)
+
+
+def book(bid, ask, size=100.0, time=None, trade_price=None):
+    bid, ask = (np.asarray(side, float).reshape(len(side), -1) for side in (bid, ask))
+    time = np.arange(len(bid)) * 10**9 if time is None else np.asarray(time, np.int64)
+    sizes = [np.where(np.isnan(side), 0.0, size) for side in (bid, ask)]
+    trade_price = None if trade_price is None else np.asarray(trade_price, float)
+    levels = Book(
+        bid, sizes[0], ask, sizes[1], trade_price, None if trade_price is None else np.isfinite(trade_price) * 1.0
+    )
+    return Series(time, (bid[:, 0] + ask[:, 0]) / 2, Source("test", len(bid)), book=levels)
+
+
+def desk(series, lot=1.0, risk=None, rows=None, **market):
+    """With a capital of 1, so that `net` is money."""
+    settings = MarketSettings(**{"capital": 1.0, "max_units": lot, **market})
+    terms, _ = settle(settings, RiskSettings(**(risk or {})), series, len(series))
+    return Desk(Venue(series, terms), rows or range(len(series)), terms.lot(series.price[0]))
+
+
+def cash_of(fills, multiplier=1.0):
+    """What the fills alone say was earned, given that they end flat."""
+    return float(-(fills.units * fills.price).sum() * multiplier - fills.fee.sum())
