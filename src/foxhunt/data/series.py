@@ -115,6 +115,12 @@ class Series:
 
     def clock(self) -> Ints:
         """`time` as the market's wall clock shows it, in nanoseconds."""
-        if self.zone is None or self.zone == "UTC":
-            return self.time
-        return self.stamps().tz_convert(self.zone).tz_localize(None).to_numpy().view(np.int64)
+        return wall_clock(self.time, self.zone)
+
+
+def wall_clock(time: Ints, zone: str | None) -> Ints:
+    """Instants as the clocks in `zone` show them."""
+    if zone is None or zone == "UTC":
+        return time
+    instants = pd.DatetimeIndex(time.view("datetime64[ns]")).tz_localize("UTC")
+    return instants.tz_convert(zone).tz_localize(None).to_numpy().view(np.int64)

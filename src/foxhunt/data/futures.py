@@ -1,0 +1,83 @@
+"""The continuous front month."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.data.notes import Notes
+from foxhunt.data.rows import Rows, concatenate
+from foxhunt.data.series import DAY, Floats, Ints, wall_clock
+
+
+def front_month(contracts: list[Rows], notes: Notes) -> Rows:
+    """Join cleaned contracts, given nearest expiry first, adding the columns "contract" and "roll_gap".
+
+    Each day holds the contract that traded most on the day before, but never one that expires before the one held.
+    The first day has no day before, so it holds the nearest expiry.
+    """
+    days_of = [wall_clock(rows.time, rows.zone) // DAY for rows in contracts]
+    days = np.unique(np.concatenate(days_of))
+    day_index = [np.searchsorted(days, own) for own in days_of]
+    present = np.array([np.bincount(index, minlength=len(days)) for index in day_index])
+    volume = np.array(
+        [np.bincount(index, _traded(rows), len(days)) for rows, index in zip(contracts, day_index, strict=True)]
+    )
+    held = np.full(len(days), np.argmax(present[:, 0] > 0))
+    for day in range(1, len(days)):
+        eligible = (slice(held[day - 1], None), day - 1)
+        # Without any volume, the number of rows stands in for it. A tie keeps the nearer contract.
+        held[day] = held[day - 1] + np.argmax(volume[eligible] if volume[eligible].any() else present[eligible])
+
+    pieces: list[Rows] = []
+    old = None
+    for number, rows in enumerate(contracts):
+        piece = rows.take(held[day_index[number]] == number)
+        notes.count("other_contracts", len(rows) - len(piece))
+        if len(piece):
+            gap = np.zeros(len(piece))
+            if old is not None:
+                gap[0] = _opening(piece)[0] - _price_at(old, int(piece.time[0]))
+            pieces.append(piece.having(contract=np.full(len(piece), len(pieces), np.int32), roll_gap=gap))
+            old = rows
+    names = tuple(piece.symbols[0] for piece in pieces)
+    rolls = "".join(f", then {piece.symbols[0]} from {_day(piece)}" for piece in pieces[1:][:12])
+    notes.say(
+        f"Built the front month, rolling on the previous day's volume: {names[0]}, the nearest expiry on the first day"
+        f"{rolls}{', and so on' if len(pieces) > 13 else ''}."
+    )
+    joined = replace(concatenate(pieces), symbols=names)
+    return joined if len(pieces) > 1 else joined.having(contract=None, roll_gap=None)
+
+
+def vendor_rolls(rows: Rows, notes: Notes) -> Rows:
+    """Databento's continuous symbols, such as NQ.v.0, are not adjusted. A new instrument id is a roll."""
+    ids = rows.columns.get("instrument_id")
+    if ids is None or not re.fullmatch(r"\w+\.[cnv]\.\d+", rows.symbols[0]) or np.isnan(ids).any():
+        return rows
+    rolls = np.diff(ids, prepend=ids[0]) != 0
+    if not rolls.any():
+        return rows
+    gap = np.where(rolls, _opening(rows) - np.roll(rows.price(), 1), 0.0)
+    notes.say(f"Took the {rolls.sum()} changes of instrument id in {rows.symbols[0]} as rolls.")
+    names = tuple(f"{rows.symbols[0]} ({number:.0f})" for number in (ids[0], *ids[rolls]))
+    return replace(rows.having(contract=np.cumsum(rolls, dtype=np.int32), roll_gap=gap), symbols=names)
+
+
+def _day(rows: Rows) -> str:
+    return str(pd.Timestamp(wall_clock(rows.time[:1], rows.zone)[0]).date())
+
+
+def _traded(rows: Rows) -> Floats | Ints:
+    return np.abs(rows.columns.get("volume", rows.columns.get("trade_size", np.zeros(len(rows)))))
+
+
+def _opening(rows: Rows) -> Floats:
+    return rows.price() if rows.kind == "book" else rows.columns["open"]
+
+
+def _price_at(rows: Rows, time: int) -> float:
+    """A contract's price when the row stamped `time` opens: the open of its own such row, else its last close."""
+    row = int(np.searchsorted(rows.time, time))
+    return float(_opening(rows)[row] if row < len(rows) and rows.time[row] == time else rows.price()[row - 1])

@@ -1,0 +1,72 @@
+"""The record of what was dropped, repaired or assumed, kept across all the files of one load."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import SupportsInt
+
+RULES = {
+    "not_data": "Skipped {} lines of titles, units, repeated headers, comments or totals.",
+    "missing_time": "Dropped {} rows without a stamp.",
+    "other_symbols": "Left out {} rows of other symbols.",
+    "calendar_spreads": "Dropped {} rows of calendar spreads and other combinations.",
+    "other_contracts": "Left out {} rows of contracts other than the front month.",
+    "overlap": "Dropped {} rows that an earlier file already covers.",
+    "out_of_order": "Sorted by time, because of {} rows stamped earlier than the row above.",
+    "late_stamps": "Gave {} rows stamped under a second too early the stamp of the row above, keeping the order.",
+    "duplicates": "Dropped {} bars with a duplicate stamp, keeping the first of each stamp.",
+    "repeated_stamps": "Kept {} rows with the same stamp as the row above, in the file's order.",
+    "missing_prices": "Dropped {} rows without a closing price.",
+    "zero_prices": "Took a price of exactly 0, far from the prices before it, as missing in {} rows.",
+    "repaired_prices": "Filled a missing open, high or low from the same bar's other prices in {} bars.",
+    "high_below_low": "Set high and low to the largest and smallest of the bar's prices in {} bars with high below low.",
+    "outside_range": "Widened high or low to take in the open and close in {} bars.",
+    "missing_volume": "Set a missing or negative volume to 0 in {} rows.",
+    "zero_volume": "Kept {} bars with zero volume.",
+    "missing_spread": "Gave {} rows with a missing or negative spread the last spread before them (0 if none).",
+    "zero_spread": "Kept {} rows with a spread of 0, on which crossing it costs nothing.",
+    "possible_splits": "Flagged {} jumps resembling an unadjusted split. Nothing was changed.",
+    "halted": "Dropped {} rows during trading halts.",
+    "one_sided": "Dropped {} books with no bid or no ask.",
+    "crossed": "Dropped {} crossed books (bid above ask, as in an auction).",
+    "locked": "Dropped {} locked books (bid equal to ask, as in an auction).",
+    "empty_levels": "Marked deeper levels as empty in {} books.",
+    "disordered_levels": "Emptied a level that is out of price order, and those behind it, in {} books.",
+    "off_book_trades": "Left out {} prints from auctions or without an aggressor: resting orders do not fill on those.",
+}
+
+_ALWAYS_COUNTED = ("duplicates", "missing_prices", "high_below_low", "zero_volume")
+
+
+class Notes:
+    def __init__(self) -> None:
+        self._sentences: dict[str, None] = {}
+        self._counts: Counter[str] = Counter()
+
+    def say(self, sentence: str) -> None:
+        """Record a sentence once, however many files give cause for it."""
+        self._sentences[sentence] = None
+
+    def count(self, rule: str, rows: SupportsInt) -> None:
+        self._counts[rule] += int(rows)
+
+    def counts(self, bars: bool) -> dict[str, int]:
+        return {rule: self._counts[rule] for rule in RULES if self._counts[rule] or (bars and rule in _ALWAYS_COUNTED)}
+
+    def sentences(self) -> tuple[str, ...]:
+        counted = (RULES[rule].format(f"{rows:,}") for rule, rows in self.counts(False).items())
+        return (
+            *self._sentences,
+            *(re.sub(r"( 1 (?:\w+ )??(?:row|bar|book|line|jump|print))s", r"\1", s) for s in counted),
+        )
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message: short, and with control characters made visible."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    items = [quoted(value) for value in values]
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

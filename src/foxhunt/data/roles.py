@@ -1,0 +1,186 @@
+"""What each column means, from its name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+
+from foxhunt.data.notes import listed, quoted
+from foxhunt.data.table import Table
+from foxhunt.errors import ConfigError, DataError
+
+Roles = dict[str, int]
+"""The index of the column that plays each role."""
+
+PRICES = ("open", "high", "low", "close")
+BOOK_FIELDS = ("bid_price", "bid_size", "ask_price", "ask_size")
+
+# Each role's names without case, spaces or punctuation. An earlier name wins.
+_NAMES = {
+    "time": "tsevent opentime opentimestamp starttime windowstart unix unixtimestamp unixtime timestamp datetime "
+    "gmttime localtime time ts t epoch transacttime transactiontime eventtime tradetime timeperiodstart "
+    "exchangetime exchangetimestamp dt zeit uhrzeit heure hora localtimestamp tsrecv closetime endtime",
+    "date": "date tradedate tradingday dtyyyymmdd day datum fecha data 日期",
+    "open": "open openprice priceopen o opening openingprice first midopen mido eroffnung eroffnungskurs erster "
+    "ouverture apertura abertura 开盘 开盘价",
+    "high": "high highprice pricehigh h hi max highest midhigh midh hoch plushaut maximo maxima 最高 最高价",
+    "low": "low lowprice pricelow l lo min lowest midlow midl tief plusbas minimo minima 最低 最低价",
+    "close": "close closeprice priceclose closelast c closing closingprice midclose midc last lastprice latest "
+    "pxlast price tradeprice px p settle settlement mid midprice schluss schlusskurs zuletzt cloture dernier "
+    "cierre ultimo fechamento 收盘 收盘价",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice",
+    "volume": "volume vol v basevolume volumefrom realvolume totalvolume volumetraded size qty quantity amount "
+    "tradesize lastsize q volumen 成交量",
+    "tick_volume": "tickvol tickvolume",
+    "spread": "spread bidaskspread",
+    "funding": "funding fundingrate",
+    "symbol": "symbol ticker rawsymbol contract instrument sym pair product tscode code",
+    "instrument_id": "instrumentid",
+    "venue": "exchange venue publisherid",
+    "trade_price": "tradeprice tradepx",
+    "trade_size": "tradesize tradeqty tradevolume tradeamount signedtradesize",
+    "side": "tradeside aggressor aggressorside side",
+    "action": "action",
+}
+_RANKS: dict[str, list[tuple[str, int]]] = defaultdict(list)
+for _role, _names in _NAMES.items():
+    for _rank, _name in enumerate(_names.split()):
+        _RANKS[_name].append((_role, _rank))
+
+_LABELS = ("symbol", "instrument_id", "venue", "side", "action")
+_SIDES = {"bid": "bid", "bids": "bid", "ask": "ask", "asks": "ask", "offer": "ask", "ofr": "ask"}
+_FIELDS = {
+    **dict.fromkeys(("price", "px", "prc", "p", ""), "price"),
+    **dict.fromkeys(("size", "sz", "siz", "qty", "quantity", "volume", "vol", "amount", "q", "v", "s"), "size"),
+    **{spelling: name for name in PRICES for spelling in (name, name[0])},
+}
+_QUOTES = {
+    spelling: (side, field, rank)
+    for word, side in _SIDES.items()
+    for rank, (text, field) in enumerate(_FIELDS.items())
+    for spelling in (word + text, text + word, *([word[0] + text] if text in tuple("pqvs") and word[0] != "o" else []))
+}
+_ROLE = re.compile(rf"{'|'.join(_NAMES)}|(bid|ask)_((price|size)_[1-9]\d*|{'|'.join(PRICES)})")
+
+
+def plain(name: str) -> str:
+    """A name without case, accents, punctuation, a unit in brackets or a list number: "4. Close (USD)" is "close"."""
+    name = unicodedata.normalize("NFKD", name[:200]).lower()
+    name = re.sub(r"^\d\w?\. |(?<=\w) ?[(\[]\D*[)\]]$", "", name)
+    return re.sub(r"[\W_]", "", name)
+
+
+def is_known_name(name: str) -> bool:
+    return bool(_meanings(name))
+
+
+def is_label_name(name: str) -> bool:
+    """Whether the column holds names, whose leading zeros matter."""
+    return any(role in _LABELS for role, _ in _meanings(name))
+
+
+def is_numeric_role(role: str) -> bool:
+    return role not in (*_LABELS, "time", "date")
+
+
+def _meanings(name: str) -> list[tuple[str, int]]:
+    """The roles that a name can play, each with its rank. Book levels keep the file's own numbers."""
+    key = plain(name)
+    if key in _RANKS:
+        return _RANKS[key]
+    if stem := re.fullmatch(r"(.*(?:time|timestamp|date|ts))(?:utc|gmt|ms|us|ns|s|et|est|eet)|utc(.+)", key):
+        return [(role, rank + 100) for role, rank in _RANKS.get(stem[1] or stem[2], []) if role in ("time", "date")]
+    if re.fullmatch(r"volume[a-z]{3,5}", key):
+        return [("volume", 100 + key.startswith("volumeusd"))]
+    numbers = re.findall(r"\d+", key)
+    quote = _QUOTES.get(re.sub(r"best|top|(level|lvl|lv|l)?\d+", "", key))
+    if quote is None or len(numbers) > 1:
+        return []
+    side, field, rank = quote
+    if field in PRICES:
+        return [] if numbers else [(f"{side}_{field}", rank)]
+    return [(f"{side}_{field}_{int(numbers[0]) if numbers else -1}", rank)]
+
+
+def column_index(table: Table, name: str, flag: str) -> int:
+    """The column that a user means by a name, in any case, or by a number from 1."""
+    for spelling in (str.strip, str.casefold, plain):
+        found = [i for i, have in enumerate(table.names) if have and spelling(have) == spelling(name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise DataError(f"{table.label}: {flag} names {quoted(name)}, but several columns do. Give its number.")
+    if name.isdecimal() and 1 <= int(name) <= len(table.names):
+        return int(name) - 1
+    raise DataError(f"{table.label}: {flag} names {quoted(name)}, which is not a column. {columns_text(table)}")
+
+
+def columns_text(table: Table) -> str:
+    if any(table.names):
+        return f"The columns are {listed(table.names, 20)}."
+    return f"There are {len(table.names)} columns and no header."
+
+
+def explicit_roles(table: Table, pairs: tuple[str, ...]) -> dict[str, int | None]:
+    """The user's own choices. None leaves a role out."""
+    chosen: dict[str, int | None] = {}
+    for pair in pairs:
+        role, name = (piece.strip() for piece in pair.split("=", 1))
+        role = {"bid": "bid_price_1", "ask": "ask_price_1", "price": "close", "size": "volume"}.get(role, role)
+        if not _ROLE.fullmatch(role):
+            raise ConfigError(
+                f"--columns has the unknown role {quoted(role)}. The roles are {', '.join(_NAMES)}, bid_open to "
+                "ask_close, and bid_price_1, bid_size_1, ask_price_1, ask_size_1 and so on for each level."
+            )
+        chosen[role] = column_index(table, name, "--columns") if name else None
+    return chosen
+
+
+def named_roles(table: Table, names: list[str], chosen: dict[str, int | None], reserved: set[int]) -> Roles:
+    """Give each role to the best-named column that is not `reserved`, unless the user has `chosen` one."""
+    candidates: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for index, name in enumerate(names):
+        if index not in chosen.values():
+            for role, rank in _meanings(name):
+                candidates[role].append((rank, index))
+    candidates = _number_levels(candidates, bool(chosen))
+    roles = {role: index for role, index in chosen.items() if index is not None}
+    for role, found in candidates.items():
+        if role in chosen:
+            continue
+        # A feature may double as a role, but only if no other column can play it.
+        (rank, index), *rest = sorted([pair for pair in found if pair[1] not in reserved] or found)
+        if rest and rest[0][0] == rank and rank < 100 and not table.columns[index].equals(table.columns[rest[0][1]]):
+            raise DataError(
+                f"{table.label}: columns {index + 1} ({quoted(names[index])}) and {rest[0][1] + 1} "
+                f"({quoted(names[rest[0][1]])}) could both be the {role}. Choose with --columns {role}={index + 1}."
+            )
+        roles[role] = index
+    return roles
+
+
+def _number_levels(found: dict[str, list[tuple[int, int]]], user_helps: bool) -> dict[str, list[tuple[int, int]]]:
+    """Count levels from 1, whether the file counts from 0, from 1 or not at all."""
+    matches = {role: re.fullmatch(r"(\w+_(?:price|size))_(-?\d+)", role) for role in found}
+    levels = {int(match[2]) for match in matches.values() if match}
+    numbered = sorted(levels - {-1})
+    # Some files leave the top level without a number and go on from 2.
+    top_is_bare = not numbered or (numbered[0] == 2 and not user_helps)
+    shift = int(0 in levels)
+    result = {role: columns for role, columns in found.items() if not matches[role]}
+    for role, match in matches.items():
+        if match and (int(match[2]) >= 0 or top_is_bare):
+            result[f"{match[1]}_{max(1, int(match[2]) + shift)}"] = found[role]
+    return result
+
+
+def book_levels(table: Table, roles: Roles) -> int:
+    """The number of levels, each of which must have all four columns."""
+    depth = max(int(role.rsplit("_", 1)[1]) for role in roles if role.startswith(BOOK_FIELDS))
+    for level in range(1, depth + 1):
+        for field in BOOK_FIELDS:
+            if f"{field}_{level}" not in roles:
+                raise DataError(
+                    f"{table.label}: level {level} of the book has no {field.replace('_', ' ')} column. "
+                    f"Name it with --columns {field}_{level}=NAME. {columns_text(table)}"
+                )
+    return depth

@@ -1,0 +1,65 @@
+"""Rows whose columns have known meanings: what readers produce and cleaning works on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from foxhunt.data.series import Floats, Ints
+
+EXTRA = "extra:"
+"""The prefix of the user's own feature columns."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    label: str
+    """The file or files, for messages."""
+    format: str
+    kind: Literal["bars", "ticks", "book"]
+    """Ticks are bars of one price, which may share a stamp."""
+    columns: dict[str, np.ndarray]
+    """By role, "time" among them. A book's prices and sizes have a column for each level."""
+    zone: str | None = None
+    stamp: Literal["start", "end"] = "start"
+    symbols: tuple[str, ...] = ("",)
+    """What the column "symbol" indexes. Without that column, the first serves throughout."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def time(self) -> Ints:
+        return self.columns["time"]
+
+    def price(self) -> Floats:
+        """The close, or a book's mid."""
+        if self.kind == "book":
+            return (self.columns["bid_price"][:, 0] + self.columns["ask_price"][:, 0]) / 2
+        return self.columns["close"]
+
+    def take(self, index: np.ndarray | slice) -> Rows:
+        if isinstance(index, np.ndarray) and index.dtype == bool and index.all():
+            return self
+        return replace(self, columns={name: values[index] for name, values in self.columns.items()})
+
+    def having(self, **columns: np.ndarray | None) -> Rows:
+        """The same rows with columns added, replaced, or removed by None."""
+        merged = {**self.columns, **columns}
+        return replace(self, columns={name: values for name, values in merged.items() if values is not None})
+
+
+def concatenate(pieces: list[Rows]) -> Rows:
+    """Pieces of one kind, in the order given. A column that a piece lacks has no values there."""
+    if len(pieces) == 1:
+        return pieces[0]
+    columns = {}
+    for name in dict.fromkeys(name for piece in pieces for name in piece.columns):
+        arrays = [piece.columns.get(name, np.full(len(piece), np.nan)) for piece in pieces]
+        if arrays[0].ndim == 2:
+            depth = min(array.shape[1] for array in arrays)
+            arrays = [array[:, :depth] for array in arrays]
+        columns[name] = np.concatenate(arrays)
+    return replace(pieces[0], columns=columns)

@@ -1,0 +1,80 @@
+"""Columns as a file or a DataFrame holds them, before anything is known about their meaning."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from foxhunt.data.files import MAX_COLUMNS
+from foxhunt.data.series import Ints
+from foxhunt.errors import DataError
+
+
+@dataclass
+class Table:
+    label: str
+    """The file, for messages."""
+    form: str
+    """CSV, Parquet and so on."""
+    names: list[str]
+    """Empty strings where there is no header."""
+    columns: list[pa.ChunkedArray]
+    file_name: str = ""
+    title: str = ""
+    """The text above the header."""
+    separator: str = ""
+    tickers: list[str] = field(default_factory=list)
+    """Each column's ticker, where the header has a row for them."""
+    first_line: int | None = None
+    """The line of the first row. None where the source has no lines."""
+    lines: Ints | None = None
+    """The line of every row, where some lines were skipped."""
+
+    def __post_init__(self) -> None:
+        check_width(self.label, len(self.columns))
+        if not self.columns or not len(self):
+            raise DataError(f"{self.label}: there are no data rows.")
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def where(self, row: int) -> str:
+        return place(self.label, self.first_line, self.lines, row)
+
+    def heading(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def first(self, column: int) -> object:
+        """The column's first value, as a number or as text."""
+        values = self.columns[column].slice(0, 1000).drop_null()
+        if len(values) and pa.types.is_temporal(values.type):
+            values = values.slice(0, 1).cast(pa.string()) if not pa.types.is_duration(values.type) else values[:0]
+        return values[0].as_py() if len(values) else None
+
+
+def place(label: str, first_line: int | None, lines: Ints | None, row: int) -> str:
+    if lines is not None:
+        return f"{label}, line {lines[row]}"
+    return f"{label}, row {row + 1}" if first_line is None else f"{label}, line {first_line + row}"
+
+
+def check_width(label: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(f"{label}: it has {columns:,} columns, past the limit of {MAX_COLUMNS:,}. Keep those you need.")
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def mask(condition: pa.ChunkedArray | pa.Array) -> np.ndarray:
+    """An Arrow condition as NumPy booleans, false where it is null."""
+    return np.asarray(condition.fill_null(False))
+
+
+def categories(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each row's index into the column's distinct values as text, in which null is the empty string."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.cast(pa.large_string()).combine_chunks()
+    encoded = column.fill_null("").dictionary_encode()
+    return np.asarray(encoded.indices), encoded.dictionary
