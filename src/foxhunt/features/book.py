@@ -111,8 +111,8 @@ def step(state: State, row: Row, tick: Tick) -> tuple[State, Array]:
     sides = [move, last_move, jnp.log1p(age) / 2 - 1, log_ratio(size[:, 0], usual_size)]
     sides.append(2 * sized((size[:, 0] - old_size[:, 0]) * ~moved))
     if levels > 1:
-        # Depth counts for less the further it is from the touch. Unlike the flow by level, this is blind to the shifting
-        # of every level when one comes or goes.
+        # Depth counts for less the further it is from the touch. Unlike the flow by level, this is blind to the
+        # shifting of every level when one comes or goes.
         def depth(at: Array, amount: Array) -> Array:
             return (sized(amount) * jnp.exp(-jnp.abs(ratio(at - price[:, :1], usual_spread)))).sum(1)
 

@@ -64,7 +64,7 @@ class Network(eqx.Module):
         return jnp.concatenate([h, seen], -1), h
 
     def run(self, h: Array, x: Array, dt: Array, kernel: Kernel, stride: int = 1) -> tuple[Array, Array]:
-        """`step` over arrays of shape (time, batch, ...): the heads' inputs at every `stride`-th row, and the last state."""
+        """`step` over arrays of shape (time, batch, ...), keeping the heads' inputs at every `stride`-th row."""
         seen = self.embed(x)
         states, last = recur(self.cell, h, seen @ self.w_in, dt, kernel)
         return jnp.concatenate([states[stride - 1 :: stride], seen[stride - 1 :: stride]], -1), last

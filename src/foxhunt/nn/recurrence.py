@@ -98,7 +98,7 @@ def sweep_back(
     *,
     timed: bool,
 ) -> tuple:
-    """Gradients of the drive, the first state, and each sequence's share of the bias and rate. With `timed`, of dt too."""
+    """Gradients of the drive, the first state, each sequence's share of the bias and rate, and with `timed`, dt."""
     transposed = w_rec.T
 
     def row(carry: tuple, inputs: tuple) -> tuple[tuple, tuple]:
@@ -130,7 +130,7 @@ def _recur(kernel: Kernel, *arrays: Array) -> tuple[States, State]:
 def _forward(kernel: Kernel, *primals: Any) -> tuple[tuple[States, State], tuple]:
     w_rec, bias, rate, h, drive, dt = (primal.value for primal in primals)
     states, last, before, target = _sweeps(kernel)[0](w_rec, bias, rate, h, drive, dt, keep=True)
-    # The gradient of dt costs a sum over channels at every row, so it is made only if asked for. The tree's shape says so.
+    # The gradient of dt costs a sum over channels at every row. The shape of this tree says whether it is wanted.
     timed = () if primals[-1].perturbed else None
     return (states, last), ((w_rec, rate, dt, before, target), timed)
 
