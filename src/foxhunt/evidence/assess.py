@@ -17,6 +17,7 @@ from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.splits import Fold
 from foxhunt.evidence.trial import Trial, common_returns
 from foxhunt.evidence.verdict import judge
+from foxhunt.evidence.wording import strict
 from foxhunt.features.stream import Observation
 from foxhunt.market.backtest import Desk
 from foxhunt.market.ledger import Ledger
@@ -90,19 +91,6 @@ def assess(
     warnings = list(cautions(found, summary, joined(ledgers, "exposure"), series.source.simulated))
     summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}
     return Evidence(strict(summary), pd.DataFrame(book.curves), trial)
-
-
-def strict(value: Any) -> Any:
-    """`value` with plain Python types only, and None for every number that is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    if isinstance(value, float):
-        return value + 0.0 if math.isfinite(value) else None
-    return value
 
 
 class _Comparisons:

@@ -79,7 +79,7 @@ def doubled_costs(ledger: Ledger) -> Floats:
 
 
 def _orders(desk: Desk, ledger: Ledger) -> tuple[Floats, np.ndarray]:
-    """Each decision's target, and whether the latest order up to it rested: one that misses is tried again as it was."""
+    """Each decision's target, and whether the latest order up to it rested, so that a miss is retried alike."""
     every = desk.venue.terms.decide_every
     target, rest, exposure = ledger.target[::every], ledger.rest[::every], ledger.exposure[::every]
     return target, _carried(rest, rest | (np.diff(exposure, prepend=0.0) != 0))

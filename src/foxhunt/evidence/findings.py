@@ -59,6 +59,8 @@ def examine(
     net, drift = joined(ledgers, "net"), np.concatenate([drift_share(*pair) for pair in traded])
     late = joined([one_row_late(*pair) for pair in traded], "net")
     net_sums, timing_sums = periods.sums(net), periods.sums(net - drift)
+    # A constant position leaves only rounding errors, which must not be taken for evidence.
+    timing_sums[np.abs(timing_sums) <= 1e-9 * periods.sums(np.abs(net))] = 0
     bets = min(sum(count_bets(ledger.exposure) for ledger in ledgers), round(effective_periods(timing_sums)))
     # Bonferroni's correction holds however the trials depend on each other, and needs no result from them.
     tail = (1 - settings.confidence) / 2 / trials
@@ -84,7 +86,7 @@ def examine(
 
 
 def _lean(level: Floats, rows: Ints, target: Floats) -> float:
-    """From -1 if every order opposes the move of the row that it was decided on, to 1 if every order follows it."""
-    order, move = np.diff(target, prepend=0.0), level[rows] - level[np.maximum(rows - 1, 0)]
-    weight = np.abs(order * move).sum()
-    return float(order @ move / weight) if weight else 0.0
+    """From -1 if every new target opposes the move of the row that it was decided on, to 1 if every one follows it."""
+    fresh = np.diff(target, prepend=0.0) != 0
+    agreement = (target * (level[rows] - level[np.maximum(rows - 1, 0)]))[fresh]
+    return float(agreement.sum() / np.abs(agreement).sum()) if agreement.any() else 0.0

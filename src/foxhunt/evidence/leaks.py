@@ -17,7 +17,7 @@ _HIGHEST_PLAUSIBLE = 0.6
 class Leak(NamedTuple):
     column: str
     form: str
-    """What tracks the future: the column's "value", its "change" from the row before, or its "distance from the price"."""
+    """What tracks the future: the column's "value", its "change", or its "distance from the price"."""
     horizon: int
     correlation: float
 

@@ -80,7 +80,7 @@ def probabilistic_sharpe(ratio: float, periods: int, skew: float, kurtosis: floa
 
 
 def deflated_sharpe(ratio: float, periods: int, skew: float, kurtosis: float, trials: int, variance: float) -> float:
-    """`probabilistic_sharpe` against the best that `trials` worthless tries, whose ratios have `variance`, would show."""
+    """`probabilistic_sharpe` against the best of `trials` worthless tries whose ratios have `variance`."""
     best = 0.0
     if trials > 1:
         best = (1 - np.euler_gamma) * special.ndtri(1 - 1 / trials)

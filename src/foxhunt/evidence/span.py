@@ -35,7 +35,7 @@ def measure(clock: Ints, annualise_days: float) -> Span:
 
 
 def rows_per_year(clock: Ints) -> float:
-    """Counted over whole weeks, so that nights and weekends weigh what they do in a year. Holes in the data are cut out."""
+    """Counted over whole weeks, so that nights and weekends weigh what they do in a year. Holes are cut out."""
     step, gaps = typical_step(clock) or 1, np.diff(clock)
     holes = gaps > max(_WEEK, 3 * step)
     elapsed = np.append(0, np.cumsum(np.where(holes, gaps % _WEEK, gaps)))

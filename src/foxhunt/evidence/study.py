@@ -1,4 +1,4 @@
-"""The study folder: the memory of every trial made on a data set, and of its holdout. Several processes may share it."""
+"""The study folder: every trial made on a data set, and its holdout. Several processes may share it."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ class Study:
     def begin(self, series: Series, settings: Mapping[str, Any], label: str = "") -> str:
         """Count a trial from now on, finished or not, and return its key.
 
-        `settings` is whatever JSON decides the result, the seed included. The same data and settings are the same trial.
+        `settings` is the JSON that decides the result, seed included. The same data and settings are the same trial.
         """
         with self._locked():
             data = self._meet(series)

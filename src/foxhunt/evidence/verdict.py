@@ -42,7 +42,8 @@ def judge(settings: EvidenceSettings, found: Findings) -> Verdict:
 
 def _interval(settings: EvidenceSettings, found: Findings, estimate: Estimate) -> str:
     widened = f", widened for {found.trials:,} trials on this data," if found.trials > 1 else ""
-    return f"{100 * settings.confidence:g}% interval{widened} runs from {percent(estimate.low)} to {percent(estimate.high)}"
+    ends = f"{percent(estimate.low)} to {percent(estimate.high)}"
+    return f"{100 * settings.confidence:g}% interval{widened} runs from {ends}"
 
 
 def _profit(settings: EvidenceSettings, found: Findings) -> Check:

@@ -1,6 +1,9 @@
-"""Numbers as the verdict and the report write them."""
+"""Numbers as the verdict, the summary and the report write them."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 
 def percent(share: float, signed: bool = True) -> str:
@@ -15,3 +18,16 @@ def counted(count: float, noun: str) -> str:
     """Such as "1 trade", "1,204 trades" or "2.5 days"."""
     number = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
     return f"{number} {noun}" if number == "1" else f"{number} {noun}s"
+
+
+def strict(value: Any) -> Any:
+    """`value` with plain Python types only, and None for every number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else None
+    return value

@@ -1,0 +1,29 @@
+"""report.html, from a run folder alone."""
+
+from pathlib import Path
+
+from foxhunt.errors import StoreError
+from foxhunt.report import forecasts, provenance, trading, training
+from foxhunt.report.folder import read_health, read_summary
+from foxhunt.report.headline import headline
+from foxhunt.report.page import write_page
+
+
+def write_report(folder: Path | str) -> Path:
+    """Build the report of a `run`, `predict` or `forecast` folder, with the sections that its files allow."""
+    folder = Path(folder)
+    summary = read_summary(folder)
+    try:
+        head = headline(summary)
+        sections = [
+            *(trading.sections(folder, summary) if head.verdict else []),
+            forecasts.section(folder, summary),
+            training.section(read_health(folder)),
+            provenance.section(folder, summary),
+        ]
+    except KeyError as error:
+        raise StoreError(f"The run in {folder} lacks {error}: it is damaged, or from another version.") from error
+    title = f"{head.subject}: {head.verdict or 'forecast'}"
+    return write_page(
+        folder / "report.html", title, sections, "report.html", head=head, checks=summary.get("checks", [])
+    )

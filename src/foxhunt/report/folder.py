@@ -1,0 +1,53 @@
+"""Reading what the report needs from a run folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from foxhunt.errors import StoreError
+
+Health = dict[str, np.ndarray]
+"""One stage's figures by name, of shape (epochs, members, ...). `epoch` has the first axis only."""
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / "summary.json"
+    try:
+        summary = json.loads(path.read_bytes())
+    except OSError:
+        raise StoreError(f"{folder} is not a finished run: it has no readable summary.json.") from None
+    except ValueError:
+        summary = None
+    if not isinstance(summary, dict) or "data" not in summary:
+        raise StoreError(f"{path} is damaged, or is not the summary of a foxhunt run.")
+    return summary
+
+
+def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    """Those of `columns` that the file has."""
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read(columns and [name for name in columns if name in file.schema_arrow.names]).to_pandas()
+    except (OSError, pa.ArrowException):
+        raise StoreError(f"{path} is missing or damaged, so the report cannot be built. Run the job again.") from None
+
+
+def read_health(folder: Path) -> dict[str, Health]:
+    """By stage. An epoch that was repeated after a resume counts once, and a line that a crash cut short not at all."""
+    path = folder / "health.jsonl"
+    stages: dict[str, dict[int, dict[str, Any]]] = {}
+    for text in path.read_bytes().splitlines() if path.exists() else []:
+        try:
+            record = json.loads(text)
+        except ValueError:
+            continue
+        stages.setdefault(record.pop("stage"), {})[record["epoch"]] = record
+    return {
+        stage: {name: np.array([records[epoch][name] for epoch in sorted(records)]) for name in records[min(records)]}
+        for stage, records in stages.items()
+    }

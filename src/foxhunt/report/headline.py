@@ -1,0 +1,89 @@
+"""What the report, the terminal and a notebook all say first."""
+
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from foxhunt.evidence.wording import counted, percent
+
+Summary = dict[str, Any]
+
+MISSING = "n/a"
+SIMULATED = "Simulated data. This market was made up, so the result says nothing about any real one."
+_MEANINGS = {
+    "edge": "Out of sample and after costs, the trader earned more than luck or the market's drift can explain.",
+    "no edge": "Out of sample and after costs, nothing shows that this trader can earn money.",
+    "inconclusive": "The result is positive, but the evidence does not support calling it an edge.",
+}
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    note: str = ""
+
+
+class Headline(NamedTuple):
+    subject: str
+    scope: str
+    simulated: str
+    verdict: str
+    """Empty for a forecast, which has none."""
+    meaning: str
+    figures: list[Figure]
+    reasons: list[str]
+    warnings: list[str]
+
+
+def share(value: float | None, signed: bool = True) -> str:
+    return MISSING if value is None else percent(value, signed)
+
+
+def number(value: float | None, form: str = ",.2f") -> str:
+    return MISSING if value is None else format(value, form)
+
+
+def moment(stamp: str) -> str:
+    """An ISO stamp to the minute, or to the day at midnight."""
+    return stamp[:16].replace("T", " ").removesuffix(" 00:00")
+
+
+def headline(summary: Summary) -> Headline:
+    data, verdict = summary["data"], summary.get("verdict") or ""
+    files = [PurePath(name).name for name in data.get("files", [])]
+    subject = data.get("symbol") or (files[0] if files else "Your data")
+    rows = f"{data['rows']:,} {data['interval']} bars" if data["kind"] == "bars" and data["interval"] else ""
+    scope = f"{rows or counted(data['rows'], 'row')}, {moment(data['first_time'])} to {moment(data['last_time'])}"
+    return Headline(
+        subject=subject,
+        scope=scope,
+        simulated=SIMULATED if data.get("simulated") else "",
+        verdict=verdict,
+        meaning=_MEANINGS.get(verdict, "A forecast alone: nothing was traded, so there is no verdict."),
+        figures=_trading(summary) if verdict else _forecasting(summary),
+        reasons=summary.get("reasons", []),
+        warnings=summary.get("warnings", []),
+    )
+
+
+def _trading(summary: Summary) -> list[Figure]:
+    def between(name: str, write: Any) -> str:
+        low, high = summary[name]
+        return f"{write(low)} to {write(high)}" if summary["trades"] else ""
+
+    period, fee = summary["sharpe_period"], summary["break_even_fee_bps"]
+    return [
+        Figure("Net return", share(summary["net_return"]), between("net_return_interval", share)),
+        Figure(f"Sharpe, per {period}", number(summary["sharpe"]), between("sharpe_interval", number)),
+        Figure("Deepest drawdown", share(summary["max_drawdown"], False), "of capital"),
+        Figure("Trades", f"{summary['trades']:,}", f"in {counted(summary['test_days'], 'trading day')}"),
+        Figure(
+            "Break-even fee",
+            MISSING if fee is None else f"{fee:,.2f} bp" if fee > 0 else "none",
+            "" if fee is None else f"{summary['fee_paid_bps']:,.2f} bp was paid" if fee > 0 else "loses at no fee",
+        ),
+        Figure("Buy and hold", share(summary["baselines"]["buy_and_hold"]["net_return"]), "on the same rows"),
+    ]
+
+
+def _forecasting(summary: Summary) -> list[Figure]:
+    return []

@@ -1,0 +1,35 @@
+"""A run's health records as TensorBoard events."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from foxhunt.errors import ConfigError, StoreError
+from foxhunt.report.folder import read_health
+
+
+def write_tensorboard(folder: Path | str) -> Path:
+    """Write `folder`/tensorboard afresh, with a TensorBoard run for each stage, fold and member."""
+    try:
+        from tensorboardX import SummaryWriter
+    except ImportError:
+        raise ConfigError(
+            "TensorBoard output needs tensorboardX. Install foxhunt with its `tensorboard` extra."
+        ) from None
+    stages, out = read_health(Path(folder)), Path(folder) / "tensorboard"
+    if not stages:
+        raise StoreError(f"{folder} has no health.jsonl, so there is no training to show in TensorBoard.")
+    for stage, health in stages.items():
+        epochs, folds, members = (health.pop(name) for name in ("epoch", "fold", "member"))
+        for index, (fold, member) in enumerate(zip(folds[0], members[0], strict=True)):
+            run = out / stage / f"fold_{fold}_member_{member}"
+            shutil.rmtree(run, ignore_errors=True)
+            # Given as text that starts with no scheme, the path can never be taken for a cloud bucket.
+            with SummaryWriter(str(run.resolve())) as writer:
+                for name, values in health.items():
+                    for place in np.ndindex(values.shape[2:]):
+                        tag = "/".join([stage, "_".join([name, *map(str, place)])])
+                        for epoch, value in zip(epochs, values[:, index][(..., *place)], strict=True):
+                            writer.add_scalar(tag, float(value), int(epoch))
+    return out

@@ -1,0 +1,36 @@
+"""A run's summary for a terminal."""
+
+import unicodedata
+
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from foxhunt.report.headline import Summary, headline
+
+_COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow", "": "blue"}
+
+
+def print_summary(summary: Summary, console: Console) -> None:
+    head = headline(summary)
+    colour = _COLOURS[head.verdict]
+    parts: list[RenderableType] = [_text(f"{head.subject}: {head.scope}", "dim")]
+    if head.simulated:
+        parts.append(_text(head.simulated, "magenta"))
+    figures = Table.grid("", "", "", padding=(0, 2))
+    figures.columns[1].justify = "right"
+    for figure in head.figures:
+        figures.add_row(_text(figure.name), _text(figure.value, "bold"), _text(figure.note, "dim"))
+    notes = Table.grid(padding=(0, 1))
+    for mark, style, lines in (("-", "", head.reasons), ("!", "yellow", head.warnings)):
+        for line in lines:
+            notes.add_row(_text(mark, style), _text(line, style))
+    parts += ["", _text(head.meaning, "bold"), "", figures, *(["", notes] if notes.rows else [])]
+    title = _text(f"Verdict: {head.verdict}" if head.verdict else "Forecast", f"bold {colour}")
+    console.print(Panel(Group(*parts), title=title, title_align="left", border_style=colour), width=100)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Neither rich's markup nor a terminal's control codes have any effect in it."""
+    return Text("".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text), style)

@@ -1,0 +1,230 @@
+"""The sections on what the trader earned, how sure that is, and how it traded."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.evidence.cautions import BASELINES
+from foxhunt.evidence.metrics import drawdown
+from foxhunt.evidence.wording import counted
+from foxhunt.report import charts
+from foxhunt.report.charts import BLUE, FOX, GREY, INK, PERCENT, PLUM, RED, TEAL, axis, band, bars, dots, line
+from foxhunt.report.folder import read_table
+from foxhunt.report.headline import MISSING, Summary, moment, number, share
+from foxhunt.report.page import Block, Chart, Section, Table
+
+_BASELINE_COLOURS = {"buy_and_hold": INK, "forecast_band": BLUE, "linear_band": TEAL, "random": GREY}
+_STRESSES = {"doubled_costs": ("Doubled costs", PLUM), "one_row_late": ("One row late", BLUE)}
+_MOST_SEEDS = 12
+_MOST_PRICES = 12_000
+_MOST_FILLS = 4_000
+_FILLS_AT_FIRST = 60
+
+
+def sections(folder: Path, summary: Summary) -> list[Section]:
+    curves = read_table(folder / "curves.parquet")
+    decisions = read_table(folder / "decisions.parquet", ["time", "price", "exposure", "net"])
+    fills = read_table(folder / "fills.parquet", ["time", "units", "price"])
+    result: list[Block] = [_equity(curves, summary), _comparison(summary)]
+    doubt: list[Block] = []
+    if summary["trades"]:
+        result += [_drawdown(decisions), _metrics(summary)]
+        doubt = [_significance(summary), _stress(curves), _fees(summary), _costs(summary)]
+    if len(summary["folds"]) > 1 or summary["seeds"]:
+        doubt += [_folds(summary), _seeds(curves, summary), _fold_table(summary)]
+    return [
+        Section("Result", "What it earned", result),
+        Section("Robustness", "How much to believe it", doubt),
+        Section("Trades", "How it traded", [_trades(decisions, fills)]),
+    ]
+
+
+def _equity(curves: pd.DataFrame, summary: Summary) -> Chart:
+    time, traces = curves.time, []
+    if "random" in curves:
+        traces += band(time, curves.random_low, curves.random_high, GREY, legendgroup="random")
+    for name, code in _BASELINE_COLOURS.items():
+        if name in curves:
+            traces.append(line(time, curves[name], BASELINES[name], code, 1.1, legendgroup=name))
+    traces.append(line(time, curves.trader, "Trader", FOX, 2.6, legendrank=1))
+    starts = charts.values(pd.to_datetime([fold["first_time"] for fold in summary["folds"][1:]], format="ISO8601"))
+    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
+    caption = "Running profit after costs, as a share of capital, on rows that no model had seen."
+    caption += " Dotted lines mark where a new fold's models take over." * bool(starts)
+    caption += " The grey band is the range of the random traders." * ("random" in curves)
+    layout = {"yaxis": PERCENT, "shapes": [rule | {"x0": start, "x1": start} for start in starts]}
+    return Chart("The trader against the baselines", caption, traces, layout, wide=True, height=400)
+
+
+def _comparison(summary: Summary) -> Table:
+    results = {"Trader": summary} | {BASELINES[name]: figures for name, figures in summary["baselines"].items()}
+    rows = [
+        [name, share(r["net_return"]), number(r["sharpe"]), share(r["max_drawdown"], False), f"{r['trades']:,}"]
+        for name, r in results.items()
+    ]
+    if best := summary.get("best_strategy"):
+        rows.append(["Best strategy, knowing the simulator", share(best["net_return"]), "", "", ""])
+    caption = "All pay the same costs through the same ledger."
+    if random := summary["baselines"].get("random"):
+        caption += f" The trader beat {random['beaten']} of {counted(random['draws'], 'random trader')}."
+    return Table("Side by side", ["", "Net", "Sharpe", "Drawdown", "Trades"], rows, caption, highlight_first=True)
+
+
+def _drawdown(decisions: pd.DataFrame) -> Chart:
+    depth = -drawdown(decisions.net.to_numpy())
+    kept = charts.outline(depth, 2000)
+    trace = line(
+        decisions.time.iloc[kept], depth[kept], "Drawdown", RED, 1, fill="tozeroy", fillcolor=charts.faint(RED)
+    )
+    return Chart("Drawdown", "How far the result stood below its best so far.", [trace], {"yaxis": PERCENT}, height=240)
+
+
+def _metrics(summary: Summary) -> Table:
+    annual, period = summary["annual_return"], summary["sharpe_period"]
+    rows = [
+        ["Net profit", f"{summary['net_return'] * summary['capital']:+,.2f} on {summary['capital']:,.0f}"],
+        ["Return per year", "too short to say" if annual is None else share(annual)],
+        [f"Sortino, per {period}", number(summary["sortino"])],
+        ["Positions that made money", share(summary["hit_rate"], False)],
+        ["Time in the market", share(summary["time_in_market"], False)],
+        ["Mean exposure", number(summary["mean_exposure"], "+.2f")],
+        ["Peak leverage", number(summary["peak_leverage"])],
+        ["Turnover", f"{summary['turnover']:,.1f} times the capital"],
+    ]
+    if summary["orders_rested"]:
+        rows.append(["Resting orders filled", f"{share(summary['fill_rate'], False)} of {summary['orders_rested']:,}"])
+    return Table("In detail", [], rows, wide=True)
+
+
+def _significance(summary: Summary) -> Table:
+    def chance(name: str) -> str:
+        value = summary[name]
+        return MISSING if value is None else "above 99.9%" if value > 0.999 else f"{value:.1%}"
+
+    rows = [
+        ["t-statistic of the net return", number(summary["t_statistic"])],
+        ["Earned from the market's drift", share(summary["drift_return"])],
+        ["Earned from timing", share(summary["timing_return"])],
+        ["t-statistic of the timing", number(summary["timing_t_statistic"])],
+        ["Independent bets", f"{summary['independent_bets']:,}"],
+        ["Trials on this data", f"{summary['trials']:,}"],
+        ["Probabilistic Sharpe ratio", chance("probabilistic_sharpe")],
+        ["Deflated Sharpe ratio", chance("deflated_sharpe")],
+        ["Probability of overfitting", chance("overfitting_probability")],
+    ]
+    caption = "Every other try on this data raises the bar. The probability of overfitting needs rival trials."
+    return Table("Could it be luck?", [], rows, caption)
+
+
+def _stress(curves: pd.DataFrame) -> Chart:
+    traces = [line(curves.time, curves[name], *style, 1.2) for name, style in _STRESSES.items()]
+    traces.append(line(curves.time, curves.trader - curves.drift, "Drift removed", TEAL, 1.2))
+    traces.append(line(curves.time, curves.trader, "As traded", FOX, 2.2, legendrank=1))
+    return Chart("Under stress", "The same decisions in a harsher world.", traces, {"yaxis": PERCENT})
+
+
+def _fees(summary: Summary) -> Chart:
+    paid, even = summary["fee_paid_bps"] or 0.0, summary["break_even_fee_bps"] or 0.0
+    fee = np.linspace(min(paid, 0), max(1.3 * even, 2 * paid) or 1.0, 41)
+    net = summary["net_return"] - (fee - paid) * 1e-4 * summary["turnover"]
+    traces = [line(fee, net, "Net return", FOX, 2, showlegend=False)]
+    traces.append(dots([paid], [summary["net_return"]], "Fee paid", FOX, size=10))
+    if even > 0:
+        traces.append(dots([even], [0.0], "Break-even", INK, "diamond", 10))
+    layout = {"xaxis": axis("Fee, bp of the value traded", hoverformat=".2f"), "yaxis": PERCENT}
+    return Chart("Profit against fees", "The same decisions at other fees.", traces, layout)
+
+
+def _costs(summary: Summary) -> Chart:
+    steps = {"Gross": summary["gross_return"]} | {name.title(): -cost for name, cost in summary["costs"].items()}
+    trace = {
+        "type": "waterfall",
+        "x": [*steps, "Net"],
+        "y": [*steps.values(), 0],
+        "measure": ["absolute", *["relative"] * len(summary["costs"]), "total"],
+        "text": [share(value) for value in (*steps.values(), summary["net_return"])],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+        "connector": {"line": {"color": GREY, "width": 1}},
+        **{k: {"marker": {"color": code}} for k, code in (("totals", FOX), ("increasing", TEAL), ("decreasing", GREY))},
+    }
+    layout = {"yaxis": PERCENT, "margin": {"t": 28}}
+    return Chart("Where the money went", "From profit before costs to profit after them.", [trace], layout)
+
+
+def _folds(summary: Summary) -> Chart:
+    folds = summary["folds"]
+    traces = [bars(range(len(folds)), [fold["net_return"] for fold in folds], "Committee", charts.faint(FOX, 0.75))]
+    seeds = [
+        (index + 0.5 * ((seed + 0.5) / len(fold["seed_returns"]) - 0.5), result)
+        for index, fold in enumerate(folds)
+        for seed, result in enumerate(fold["seed_returns"])
+    ]
+    if seeds:
+        traces.append(dots(*np.transpose(seeds), "Each seed alone", INK, hoverinfo="y"))
+    layout = {"xaxis": axis("Fold", dtick=1 + len(folds) // 15), "yaxis": PERCENT, "hovermode": "closest"}
+    return Chart("Fold by fold", "A real edge shows in most folds, whatever the seed.", traces, layout)
+
+
+def _seeds(curves: pd.DataFrame, summary: Summary) -> Chart:
+    names = [f"seed_{index}" for index in range(min(len(summary["seeds"]), _MOST_SEEDS))]
+    style = {"legendgroup": "seeds", "hoverinfo": "skip"}
+    traces = [
+        line(curves.time, curves[n], "Each seed alone", GREY, 1, showlegend=n == names[0], **style) for n in names
+    ]
+    traces.append(line(curves.time, curves.trader, "Committee", FOX, 2.2, legendrank=1))
+    caption = "The trader is the committee of its seeds, never the best of them."
+    return Chart("Seed by seed", caption, traces, {"yaxis": PERCENT})
+
+
+def _fold_table(summary: Summary) -> Table:
+    header = ["Fold", "Tested from", "Training rows", "Net", "Sharpe", "Sharpe in training", "Trades"]
+    rows = [
+        [
+            str(index),
+            moment(fold["first_time"]),
+            f"{fold['train'][1] - fold['train'][0]:,}",
+            share(fold["net_return"]),
+            number(fold["sharpe"]),
+            number(fold["in_sample_sharpe"]),
+            f"{fold['trades']:,}",
+        ]
+        for index, fold in enumerate(summary["folds"])
+    ]
+    return Table("The folds", header, rows, "Each fold trains on the past and is tested on what follows.", wide=True)
+
+
+def _trades(decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:
+    """A busy trader's fills would hide the price, so the chart opens on the latest few."""
+    time, price, exposure = decisions.time, decisions.price.to_numpy(), decisions.exposure.to_numpy()
+    shown, latest = fills.iloc[-_MOST_FILLS:], fills.iloc[-_FILLS_AT_FIRST:]
+    start = int(time.searchsorted(latest.time.iloc[0])) if len(fills) > len(latest) else 0
+    stop = int(time.searchsorted(latest.time.iloc[-1], "right")) if start else len(price)
+    start, stop = max(start - 10, 0), min(stop + 10, len(price))
+
+    def kept(y: np.ndarray) -> np.ndarray:
+        return np.union1d(charts.outline(y, _MOST_PRICES), start + charts.outline(y[start:stop], _MOST_PRICES // 4))
+
+    traces = [line(time.iloc[kept(price)], price[kept(price)], "Price", INK, 1)]
+    for name, side, code, symbol in (("Buy", 1, TEAL, "triangle-up"), ("Sell", -1, RED, "triangle-down")):
+        own = shown[side * shown.units > 0]
+        if len(own):
+            traces.append(dots(own.time, own.price, name, code, symbol, 9))
+    held = line(time.iloc[kept(exposure)], exposure[kept(exposure)], "Exposure", FOX, 1, yaxis="y2", fill="tozeroy")
+    traces.append(held | {"fillcolor": charts.faint(FOX), "line": held["line"] | {"shape": "hv"}})
+    layout = {
+        "xaxis": {"anchor": "y2"},
+        "yaxis": {"domain": [0.27, 1], "zeroline": False, "exponentformat": "none"},
+        "yaxis2": {"domain": [0, 0.2], "range": [-1.1, 1.1], "dtick": 1, "fixedrange": True},
+        "hovermode": "closest",
+    }
+    caption = "The price, with each fill, and below it the exposure in lots."
+    if len(fills) > len(latest):
+        low, high = price[start:stop].min(), price[start:stop].max()
+        layout["xaxis"] |= {"range": charts.values(time.iloc[[start, stop - 1]])}  # type: ignore[operator]
+        layout["yaxis"] |= {"range": [low - (high - low) / 12, high + (high - low) / 12]}  # type: ignore[operator]
+        caption += f" It opens on the last {len(latest)} of {len(fills):,} fills: double-click to see the whole period."
+        caption += f" Only the last {len(shown):,} are marked." * (len(shown) < len(fills))
+    return Chart("Price and position", caption, traces, layout, wide=True, height=440)

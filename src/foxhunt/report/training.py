@@ -1,0 +1,137 @@
+"""The section on training: time constants and controllers, and the health records."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt.forecaster.controllers import REMEDIES
+from foxhunt.forecaster.learner import REASONS
+from foxhunt.report import charts
+from foxhunt.report.charts import GREY, INK, PERCENT, axis, band, colour, dots, line
+from foxhunt.report.folder import Health
+from foxhunt.report.page import Block, Chart, Notes, Section, Table
+
+_MOST_EVENTS = 20
+_ENDINGS = {"settled": "the time constants settled", "stalled": "validation stalled", "budget": "its budget ran out"}
+_EVENTS = {"widened": "had its bounds widened", "revived": "was started afresh", "warned": "stayed dead"}
+
+
+class _Plot(NamedTuple):
+    stage: str
+    title: str
+    caption: str
+    names: dict[str, str]
+    """Each health figure drawn, and its name in the legend."""
+    percent: bool = False
+
+
+_PLOTS = (
+    _Plot(
+        "forecaster",
+        "Forecaster: skill on validation",
+        "Only these rows choose a checkpoint. Bands span the folds and members.",
+        {"validation_skill": "Skill"},
+        percent=True,
+    ),
+    _Plot(
+        "trader",
+        "Trader: reward on validation",
+        "Per decision, in units of volatility. Bands span the folds and seeds.",
+        {"validation_reward": "Reward"},
+    ),
+    _Plot(
+        "trader",
+        "Trader: calling the direction",
+        "The auxiliary head knows something only if it beats the majority class on held-out rows.",
+        {"aux_accuracy_held_out": "Held out", "aux_accuracy": "Training", "aux_majority_held_out": "Majority class"},
+        percent=True,
+    ),
+    _Plot(
+        "trader",
+        "Trader: values and errors",
+        "A range of Q that keeps growing is a sign of divergence.",
+        {"q_max": "Highest Q", "q_min": "Lowest Q", "td_error": "TD error"},
+    ),
+)
+
+
+def section(stages: dict[str, Health]) -> Section:
+    blocks: list[Block] = []
+    if "tau" in stages.get("forecaster", {}):
+        blocks += [_taus(stages["forecaster"]), _events(stages["forecaster"])]
+    for plot in _PLOTS:
+        if plot.names.keys() <= stages.get(plot.stage, {}).keys():
+            blocks.append(_over_epochs(plot, stages[plot.stage]))
+    blocks += [_last_epoch(stage, health) for stage, health in stages.items()]
+    return Section("Training", "How training went", blocks)
+
+
+def _taus(health: Health) -> Chart:
+    """The last member's, which belongs to the fold that ships."""
+    step, tau, bounds = (health[name][:, -1] for name in ("step", "tau", "tau_bounds"))
+    late, traces = health["phase"][:, -1] == 2, []
+    for bucket in range(tau.shape[1]):
+        code, group = colour(bucket), {"legendgroup": str(bucket)}
+        traces += band(step, tau[:, bucket, 0], tau[:, bucket, 2], code, **group)
+        traces.append(line(step, tau[:, bucket, 1], f"Bucket {bucket}", code, 2, **group))
+        for bound in bounds[late, bucket].T if late.any() else []:
+            traces.append(line(step[late], bound, "", code, 1, "dash", showlegend=False, hoverinfo="skip", **group))
+        for remedy, symbol in zip(REMEDIES, ("diamond", "star", "x"), strict=True):
+            steps = np.unique(health[f"{remedy}_step"][:, -1, bucket])
+            if len(steps := steps[steps >= 0]):
+                height = np.interp(steps, step, tau[:, bucket, 1])
+                traces.append(dots(steps, height, f"Bucket {bucket} {remedy}", INK, symbol, 10))
+    marks = {"phase 2": health["transition_step"][-1, -1], "kept": health["checkpoint_step"][-1, -1]}
+    shapes = [
+        {
+            **{"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1},
+            "line": {"color": GREY, "width": 1, "dash": "dot"},
+            "label": {"text": name, "textposition": place, "font": {"size": 11}, "yanchor": "bottom"},
+        }
+        for (name, at), place in zip(marks.items(), ("end", "start"), strict=True)
+        if at > 0
+    ]
+    layout = {"xaxis": axis("Step"), "yaxis": axis("tau, in rows", type="log", dtick=1), "shapes": shapes}
+    caption = "Median and range of each bucket, and its bounds (dashed), in one forecaster of the last fold."
+    return Chart("Time constants by bucket", caption, traces, layout, height=340)
+
+
+def _events(health: Health) -> Notes:
+    lines, alarms = [], []
+    for index, (fold, member) in enumerate(zip(health["fold"][-1], health["member"][-1], strict=True)):
+        who, last = f"Fold {fold}, member {member}", {name: v[-1, index] for name, v in health.items() if v.ndim > 1}
+        if ending := _ENDINGS.get(REASONS[last["transition_reason"]]):
+            lines.append(f"{who}: phase 1 ended at step {last['transition_step']:,}, when {ending}.")
+        for remedy in REMEDIES:
+            steps = last[f"{remedy}_step"]
+            alarms += [f"{who}: bucket {b} {_EVENTS[remedy]} at step {steps[b]:,}." for b in np.flatnonzero(steps >= 0)]
+    lines = [*(alarms or ["No bucket went dead."]), *lines]
+    more = [f"And {len(lines) - _MOST_EVENTS:,} more, in health.jsonl."] if len(lines) > _MOST_EVENTS else []
+    return Notes("What the controllers did", lines[:_MOST_EVENTS] + more)
+
+
+def _over_epochs(plot: _Plot, health: Health) -> Chart:
+    epochs, traces = health["epoch"], []
+    for index, (name, label) in enumerate(plot.names.items()):
+        values = health[name].reshape(*health[name].shape[:2], -1).mean(2)
+        traces += band(epochs, values.min(1), values.max(1), colour(index), 0.12, legendgroup=name)
+        traces.append(line(epochs, values.mean(1), label, colour(index), 2, legendgroup=name))
+    layout = {
+        "xaxis": axis("Epoch", dtick=1 + len(epochs) // 10),
+        "yaxis": PERCENT if plot.percent else {"hoverformat": ".3~g"},
+        "showlegend": len(plot.names) > 1,
+    }
+    return Chart(plot.title, plot.caption, traces, layout, height=260)
+
+
+def _last_epoch(stage: str, health: Health) -> Table:
+    def written(values: np.ndarray) -> str:
+        return ", ".join(f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}" for value in charts.values(values))
+
+    rows = [
+        [name, *(written(np.ravel(pick(values[-1].astype(float), 0))) for pick in (np.min, np.median, np.max))]
+        for name, values in sorted(health.items())
+        if values.ndim in (2, 3) and name not in ("fold", "member")
+    ]
+    title = f"The {stage}'s last health record"
+    return Table(title, ["", "Lowest member", "Median", "Highest"], rows, wide=True, folded=True)

@@ -1,0 +1,55 @@
+"""Fixed orders, taken through the desk and the evidence as a run would take a trader's."""
+
+import itertools
+
+import numpy as np
+from markets import FREE, MINUTE, bars
+from scipy.signal import lfilter
+
+from foxhunt.evidence.assess import FoldResult, assess
+from foxhunt.evidence.settings import EvidenceSettings
+from foxhunt.evidence.splits import Fold
+from foxhunt.features.stream import Observation
+from foxhunt.market.backtest import Desk
+from foxhunt.market.settings import MarketSettings, RiskSettings
+from foxhunt.market.terms import settle
+from foxhunt.market.venue import Venue
+
+HORIZONS = (10, 30, 100)
+QUICK = EvidenceSettings(bootstrap_draws=200, random_draws=2)
+
+
+def walk(moves, step=5 * MINUTE, **more):
+    return bars(10_000 + np.cumsum(moves), time=np.arange(len(moves)) * step, **more)
+
+
+def slow(rng, rows, memory=30):
+    return lfilter([np.sqrt(1 - (1 - 1 / memory) ** 2)], [1, 1 / memory - 1], rng.standard_normal(rows))
+
+
+def planted(strength=0.2, rows=6000, seed=0):
+    """Moves, and the signal that predicts each from the row before."""
+    rng = np.random.default_rng(seed)
+    signal = slow(rng, rows)
+    return strength * np.append(0, signal[:-1]) + rng.standard_normal(rows), signal
+
+
+def fold_results(series, target, folds=2, start=0, seeds=(), signal=None, rest=None, **market):
+    terms, _ = settle(MarketSettings(**FREE | market), RiskSettings(), series, len(series))
+    venue, results = Venue(series, terms), []
+    signal = np.zeros(len(series)) if signal is None else signal
+    for first, stop in itertools.pairwise(np.linspace(start, len(series), folds + 1).astype(int)):
+        desk, cut = Desk(venue, range(first, stop), terms.lot(series.price[first])), int(0.8 * start)
+        fold = Fold(range(cut), range(cut, start), desk.rows)
+        in_sample = Desk(venue, fold.train, desk.lot).follow(target[:cut]) if cut else None
+        ledger = desk.follow(target[first:stop], None if rest is None else rest[first:stop])
+        by_seed = [desk.follow(orders[first:stop]) for orders in seeds]
+        results.append(FoldResult(fold, desk, ledger, by_seed, in_sample, np.tile(signal[first:stop, None], 3)))
+    return results
+
+
+def judged(series, target, rivals=(), settings=QUICK, **options):
+    results, signal = fold_results(series, target, **options), options.get("signal")
+    x = np.stack([np.zeros(len(series)) if signal is None else signal, np.cos(np.arange(len(series)))], 1)
+    observed = Observation(x.astype(np.float32), np.ones(len(series)), np.ones(len(series)))
+    return assess(settings, series, observed, ("signal", "wave"), HORIZONS, results, list(rivals), seed=0)
