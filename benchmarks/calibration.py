@@ -2,8 +2,8 @@
 
     python benchmarks/calibration.py [--markets 1000] [--seed 0] [--power]
 
-Each market is a martingale, with or without a constant drift. Nothing is trained: simple policies are forced to trade it
-at no cost, so that only the verdict stands between luck and `edge`. The policies include those that fool a plain test.
+Each market is a martingale, with or without a constant drift. Nothing is trained: simple policies are forced to trade
+it at no cost, so that only the verdict stands between luck and `edge`. Several of them fool a plain t-test.
 With --power, the markets have a planted edge instead, and the policy is the simulator's best strategy.
 """
 

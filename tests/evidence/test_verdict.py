@@ -131,6 +131,9 @@ def test_bid_ask_bounce_is_not_an_edge():
     summary = judged(series, target).summary
     assert (summary["verdict"], failed(summary)) == ("inconclusive", ["bounce"])
     assert "late" in summary["warning_kinds"]
+    moves = np.diff(prints, prepend=prints[0])
+    held = target[np.maximum.accumulate(np.where(np.abs(moves) > 3, np.arange(6000), 0))]
+    assert failed(judged(series, held).summary) == ["bounce"]
     assert judged(series, target, slippage_bps=1).summary["verdict"] == "no edge"
 
 

@@ -87,6 +87,7 @@ def assess(
         "in_sample": _in_sample(results, found),
         "leaks": [leak._asdict() for leak in found.leaks],
         "features": list(feature_names),
+        "decide_every": results[0].desk.venue.terms.decide_every,
     }
     warnings = list(cautions(found, summary, joined(ledgers, "exposure"), series.source.simulated))
     summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}

@@ -17,7 +17,7 @@ from foxhunt.market.backtest import Desk
 from foxhunt.market.ledger import Ledger
 
 _KEPT_WHEN_LATE = 0.25
-_CONTRARIAN = -0.1
+_FROM_REVERSAL = 0.25
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,14 @@ def examine(
         bets=bets,
         ruined=bool(np.cumsum(net).min() <= -1),
         fades_when_late=bool(fades),
-        bounce=bool(fades and no_spread and _lean(venue.level, rows, joined(ledgers, "target")) < _CONTRARIAN),
+        bounce=bool(fades and no_spread and _lives_on_reversal(venue.level, rows, joined(ledgers, "target"))),
         leaks=find_leaks(series, horizons, int(rows[-1]) + 1),
     )
 
 
-def _lean(level: Floats, rows: Ints, target: Floats) -> float:
-    """From -1 if every new target opposes the move of the row that it was decided on, to 1 if every one follows it."""
-    fresh = np.diff(target, prepend=0.0) != 0
-    agreement = (target * (level[rows] - level[np.maximum(rows - 1, 0)]))[fresh]
-    return float(agreement.sum() / np.abs(agreement).sum()) if agreement.any() else 0.0
+def _lives_on_reversal(level: Floats, rows: Ints, target: Floats) -> bool:
+    """Whether moves tend to undo the one before, and that alone explains much of what the targets foresee."""
+    last = level[rows] - level[np.maximum(rows - 1, 0)]
+    last, coming, target = last[:-1], last[1:], target[:-1]
+    slope = last @ coming / (last @ last) if last.any() else 0.0
+    return bool(slope < 0 and slope * (target @ last) > _FROM_REVERSAL * (target @ coming) > 0)

@@ -55,7 +55,7 @@ def bars(x: Any, y: Any, name: str, code: Any, **more: Any) -> Trace:
     return {"type": "bar", "x": values(x), "y": values(y), "name": name, "marker": {"color": code}, **more}
 
 
-def band(x: Any, low: Any, high: Any, code: str, opacity: float = 0.16, **more: Any) -> list[Trace]:
+def band(x: Any, low: Any, high: Any, code: str, opacity: float, **more: Any) -> list[Trace]:
     quiet = {"showlegend": False, "hoverinfo": "skip", **more}
     fill = {"fill": "tonexty", "fillcolor": faint(code, opacity)}
     return [line(x, low, "", code, 0, **quiet), line(x, high, "", code, 0, **quiet, **fill)]

@@ -1,6 +1,8 @@
 """Reading what the report needs from a run folder."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +30,21 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return summary
 
 
+def column_names(path: Path) -> list[str]:
+    with _opened(path) as file:
+        return list(file.schema_arrow.names)
+
+
 def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Those of `columns` that the file has."""
+    with _opened(path) as file:
+        return file.read(columns).to_pandas()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(path) as file:
-            return file.read(columns and [name for name in columns if name in file.schema_arrow.names]).to_pandas()
+            yield file
     except (OSError, pa.ArrowException):
         raise StoreError(f"{path} is missing or damaged, so the report cannot be built. Run the job again.") from None
 

@@ -85,5 +85,15 @@ def _trading(summary: Summary) -> list[Figure]:
     ]
 
 
+def scored_horizons(summary: Summary) -> list[dict[str, Any]]:
+    return [entry for entry in (summary.get("forecast") or {}).get("horizons", []) if entry["rows"]]
+
+
 def _forecasting(summary: Summary) -> list[Figure]:
-    return []
+    figures = []
+    for key, name in (("skill", "Skill"), ("direction_skill", "Direction")):
+        for entry in scored_horizons(summary):
+            score = entry["forecaster"]
+            note = " to ".join(f"{end:+.2%}" for end in score[f"{key}_interval"] or [])
+            figures.append(Figure(f"{name}, {counted(entry['horizon'], 'row')}", f"{score[key]:+.2%}", note))
+    return figures

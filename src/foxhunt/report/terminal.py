@@ -26,7 +26,9 @@ def print_summary(summary: Summary, console: Console) -> None:
     for mark, style, lines in (("-", "", head.reasons), ("!", "yellow", head.warnings)):
         for line in lines:
             notes.add_row(_text(mark, style), _text(line, style))
-    parts += ["", _text(head.meaning, "bold"), "", figures, *(["", notes] if notes.rows else [])]
+    parts += ["", _text(head.meaning, "bold"), "", figures]
+    if notes.rows:
+        parts += ["", notes]
     title = _text(f"Verdict: {head.verdict}" if head.verdict else "Forecast", f"bold {colour}")
     console.print(Panel(Group(*parts), title=title, title_align="left", border_style=colour), width=100)
 

@@ -43,7 +43,7 @@ def sections(folder: Path, summary: Summary) -> list[Section]:
 def _equity(curves: pd.DataFrame, summary: Summary) -> Chart:
     time, traces = curves.time, []
     if "random" in curves:
-        traces += band(time, curves.random_low, curves.random_high, GREY, legendgroup="random")
+        traces += band(time, curves.random_low, curves.random_high, GREY, 0.14, legendgroup="random")
     for name, code in _BASELINE_COLOURS.items():
         if name in curves:
             traces.append(line(time, curves[name], BASELINES[name], code, 1.1, legendgroup=name))
@@ -163,7 +163,7 @@ def _folds(summary: Summary) -> Chart:
         for seed, result in enumerate(fold["seed_returns"])
     ]
     if seeds:
-        traces.append(dots(*np.transpose(seeds), "Each seed alone", INK, hoverinfo="y"))
+        traces.append(dots([x for x, _ in seeds], [y for _, y in seeds], "Each seed alone", INK, hoverinfo="y"))
     layout = {"xaxis": axis("Fold", dtick=1 + len(folds) // 15), "yaxis": PERCENT, "hovermode": "closest"}
     return Chart("Fold by fold", "A real edge shows in most folds, whatever the seed.", traces, layout)
 

@@ -72,7 +72,7 @@ def _taus(health: Health) -> Chart:
     late, traces = health["phase"][:, -1] == 2, []
     for bucket in range(tau.shape[1]):
         code, group = colour(bucket), {"legendgroup": str(bucket)}
-        traces += band(step, tau[:, bucket, 0], tau[:, bucket, 2], code, **group)
+        traces += band(step, tau[:, bucket, 0], tau[:, bucket, 2], code, 0.16, **group)
         traces.append(line(step, tau[:, bucket, 1], f"Bucket {bucket}", code, 2, **group))
         for bound in bounds[late, bucket].T if late.any() else []:
             traces.append(line(step[late], bound, "", code, 1, "dash", showlegend=False, hoverinfo="skip", **group))
