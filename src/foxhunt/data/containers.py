@@ -278,6 +278,6 @@ def _rows_in(document: Any, label: str) -> Any:
         return tables[0]
     if len(lists) > 1 and not tables:
         return lists
-    if any(map(is_known_name, document)) and not lists:
+    if sum(map(is_known_name, document)) > 1 and not lists:
         return [document]
     raise DataError(f"{label}: the JSON holds no list of rows. It begins {quoted(json.dumps(document)[:200])}.")

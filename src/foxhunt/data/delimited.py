@@ -27,6 +27,7 @@ _BOMS = {
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?"
 _TYPES = (
+    (re.compile(r"\d\.\d{1,5}E\+\d\d"), pa.string()),  # Perhaps an epoch that a spreadsheet has rounded.
     (re.compile(r"\d{13,19}"), pa.int64()),
     (re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"), pa.float64()),
     (re.compile(_ISO), pa.timestamp("ns")),
@@ -162,7 +163,9 @@ def _guess_types(head: Head, decimal: str | None) -> list[pa.DataType]:
     for i, name in enumerate(head.names):
         cells = [row[i] for row in rows if row[i] not in MISSING]
         fits = (kind for pattern, kind in _TYPES if cells and all(map(pattern.fullmatch, cells)))
-        types.append(pa.string() if is_label_name(name) else next(fits, pa.string()))
+        # Leading zeros tell 000100, a minute past midnight, from 0100.
+        padded = any(re.fullmatch(r"0\d+", cell) for cell in cells)
+        types.append(pa.string() if padded or is_label_name(name) else next(fits, pa.string()))
     # Beside a decimal comma, 1.234 is over a thousand.
     commas = decimal == "," or any(re.search(r"\d,\d", cell) for row in rows for cell in row)
     return [pa.string() if commas and kind == pa.float64() else kind for kind in types]

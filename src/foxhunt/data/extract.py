@@ -1,6 +1,7 @@
 """From a table to rows: stamps in nanoseconds, oldest first, and numbers in price units."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -52,7 +53,7 @@ def extract(table: Table, settings: DataSettings, notes: Notes) -> tuple[Rows, i
     name = " ".join(filter(None, (vendor.name, table.form)))
     zone = stamps.zone or ("UTC" if says_utc and not stamps.written_in else None)
     rows = Rows(table.label, name, kind, columns, zone, settings.stamp or stamp, symbols)
-    if vendor.note and not settings.stamp:
+    if vendor.note and not (settings.stamp and "--stamp" in vendor.note):
         notes.say(vendor.note)
 
     stamped = stamps.time != NO_TIME
@@ -116,7 +117,7 @@ def _symbols(layout: Layout) -> tuple[tuple[str, ...], np.ndarray | None]:
     role = "symbol" if "symbol" in roles and table.first(roles["symbol"]) is not None else "instrument_id"
     if role in roles:
         codes, texts = categories(table.columns[roles[role]])
-        names = [text.strip() for text in texts.to_pylist()]
+        names = [unicodedata.normalize("NFKC", text).strip() for text in texts.to_pylist()]
     else:
         ticker = next(filter(None, table.tickers), None) or from_file_name(layout.vendor, table, "symbol")
         codes, names = None, [ticker or ""]
@@ -226,7 +227,7 @@ class _Values:
         sides = {name: (self._price(f"bid_{name}"), self._price(f"ask_{name}")) for name in both}
         bid, ask = sides["close"]
         self.notes.say(
-            "The bars are the mid of bid and ask, with the closing spread. The first and last price shown are the bid's."
+            "Bars are the mid of bid and ask, with the closing spread. The first and last price shown are the bid's."
         )
         return {name: (low + high) / 2 for name, (low, high) in sides.items()} | {"spread": ask - bid, "bid_close": bid}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from foxhunt.data.notes import quoted
 from foxhunt.data.roles import is_known_name
-from foxhunt.data.stamps import looks_like_stamp
+from foxhunt.data.stamps import looks_like_clock, looks_like_stamp
 from foxhunt.data.table import check_width
 from foxhunt.errors import DataError
 
@@ -64,7 +64,7 @@ def _is_regular(head: Head) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return len(cell) < 80 and (bool(_NUMBER.fullmatch(cell)) or looks_like_stamp(cell))
+    return len(cell) < 80 and (bool(_NUMBER.fullmatch(cell)) or looks_like_stamp(cell) or looks_like_clock(cell))
 
 
 def _head(lines: list[str], separator: str, label: str) -> Head | None:
@@ -75,6 +75,9 @@ def _head(lines: list[str], separator: str, label: str) -> Head | None:
         check_width(label, max(map(len, rows)))
     values = [sum(map(_is_value, row[:64])) for row in rows]
     data = [i for i, count in enumerate(values) if count >= 2 and not lines[i].startswith("#")]
+    if not data and separator != " " and max(map(_known, rows)) > 1:
+        # Under a clear header, stamps with words for prices are still rows, and get their own message.
+        data = [i for i, count in enumerate(values) if count and len(rows[i]) > 1]
     if not data:
         return None
     width = Counter(len(rows[i]) for i in data).most_common(1)[0][0]
@@ -83,7 +86,9 @@ def _head(lines: list[str], separator: str, label: str) -> Head | None:
     named = [(_known(rows[i]), i) for i in range(typical) if values[i] < 2 and 2 * len(rows[i]) > width]
     known, header = max(named, default=(0, -1))
     if not known:
-        header = next((i for _, i in reversed(named) if len(rows[i]) == width and any(rows[i]) and not values[i]), -1)
+        # A title fills one cell of its row, and a header all but perhaps the first.
+        full = (i for _, i in reversed(named) if len(rows[i]) == width and 2 * sum(map(bool, rows[i][1:])) >= width - 1)
+        header = next((i for i in full if not values[i]), -1)
     start = next((i for i in range(header + 1, typical) if _starts_data(rows[i], values[i], header >= 0)), typical)
     if [cell for cell in rows[start] if cell] == [str(i) for i in range(sum(map(bool, rows[start])))]:
         start += 1  # The header that pandas writes for columns without names.

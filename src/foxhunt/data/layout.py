@@ -98,20 +98,24 @@ def _settle_time(table: Table, roles: Roles, names: list[str], chosen: dict[str,
     if "time" in roles and "date" in roles:
         value = table.first(roles["time"])
         # HHMMSSmmm has nine digits, as epochs before 2001 do.
-        nine_digits = isinstance(value, int | float) and value < 24e7
+        nine_digits = re.fullmatch(r"[0-2]\d{8}(\.0)?", str(value))
         if value is None or (looks_like_stamp(value) and not looks_like_clock(value) and not nine_digits):
             del roles["time" if value is None or "date" in chosen else "date"]
     if "time" not in roles and "date" in roles:
         roles["time"] = roles.pop("date")
+    # An index of stamps under any name beats a column that is only named like one, such as a counter called "day".
+    stamped = [i for i in range(min(2, len(names))) if i not in roles.values() and looks_like_stamp(table.first(i))]
+    value = table.first(roles["time"]) if "time" in roles else None
+    if stamped and not chosen.keys() & {"time", "date"} and "date" not in roles:
+        if looks_like_clock(value):
+            roles["date"] = stamped[0]
+        elif value is None or (isinstance(table.first(stamped[0]), str) and not looks_like_stamp(value)):
+            roles["time"] = stamped[0]
     if "time" not in roles:
-        free = [i for i in range(min(2, len(names))) if i not in roles.values()]
-        stamped = [i for i in free if looks_like_stamp(table.first(i))]
-        if not stamped:
-            raise DataError(
-                f"{table.label}: there is no time column. Name it with --columns time=NAME, or by its number. "
-                + columns_text(table)
-            )
-        roles["time"] = stamped[0]
+        raise DataError(
+            f"{table.label}: there is no time column. Name it with --columns time=NAME, or by its number. "
+            + columns_text(table)
+        )
     if "date" not in roles and not vendor.columns:
         after = roles["time"] + 1
         beside = after < len(names) and after not in roles.values() and not names[after]

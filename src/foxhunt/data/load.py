@@ -92,6 +92,9 @@ def _read_all(items: list[Any], settings: DataSettings, notes: Notes, names: lis
             paths |= {path.resolve(): path for path in find(os.fspath(item))}
         else:
             yield extract(from_frame(item, "The table" if len(items) == 1 else f"Table {number}"), settings, notes)
+    if len(paths) > 1:
+        size = sum(path.stat().st_size for path in paths.values())
+        require_memory(size, f"Reading {len(paths):,} files", LESS_DATA)
     for found in pair_up([part for path in paths.values() for part in parts(path)]):
         if isinstance(found, tuple):
             names += [part.label for part in found]

@@ -62,8 +62,8 @@ def read_pair(message: Part, orderbook: Part, settings: DataSettings, notes: Not
     events, books = (_filled(read_part(part, settings, notes)) for part in (message, orderbook))
     if len(events.columns) < 6 or len(books.columns) % 4:
         raise DataError(
-            f"{books.label}: a LOBSTER orderbook file has four columns a level and its message file six, "
-            f"but these have {len(books.columns)} and {len(events.columns)}."
+            f"{books.label} has {len(books.columns)} columns and {events.label} has {len(events.columns)}, "
+            "but a LOBSTER orderbook file has four a level and its message file six."
         )
     if len(events) != len(books):
         raise DataError(

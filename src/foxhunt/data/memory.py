@@ -8,7 +8,7 @@ from foxhunt.errors import DataError
 
 
 def require_memory(needed_bytes: float, what: str, advice: str) -> None:
-    """Raise DataError if `what` (a subject, such as "Reading a.csv") needs more than is free. `advice` is a sentence."""
+    """Raise DataError if `what` (such as "Reading a.csv") needs more than is free. `advice` is a sentence."""
     free = available_memory()
     if free is not None and needed_bytes > free:
         raise DataError(

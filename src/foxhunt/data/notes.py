@@ -13,7 +13,7 @@ RULES = {
     "other_contracts": "Left out {} rows of contracts other than the front month.",
     "overlap": "Dropped {} rows that an earlier file already covers.",
     "out_of_order": "Sorted by time, because of {} rows stamped earlier than the row above.",
-    "late_stamps": "Gave {} rows stamped under a second too early the stamp of the row above, keeping the order.",
+    "late_stamps": "Gave {} rows stamped under a second too early the stamp of the row above.",
     "duplicates": "Dropped {} bars with a duplicate stamp, keeping the first of each stamp.",
     "repeated_stamps": "Kept {} rows with the same stamp as the row above, in the file's order.",
     "missing_prices": "Dropped {} rows without a closing price.",

@@ -119,6 +119,8 @@ def _evident_mark(text: pa.ChunkedArray) -> str | None:
     """The mark that more cells can only have as their decimal mark. 1,234 and 1.234 prove nothing."""
     votes = {}
     for mark, other in (("[.]", ","), (",", "[.]")):
-        proof = rf"(\d{{4}}|^\D*0|({other}|\pZ|')\d{{3}}){mark}\d|{mark}(\d{{4}}|\d\d?([^\d.,]|$))|{other}\d{{3}}{other}\d{{3}}"
+        by_what_precedes = rf"(\d{{4}}|^\D*0|({other}|\pZ|')\d{{3}}){mark}\d"
+        by_what_follows = rf"{mark}(\d{{4}}|\d\d?([^\d.,]|$))"
+        proof = rf"{by_what_precedes}|{by_what_follows}|{other}\d{{3}}{other}\d{{3}}"
         votes[mark.strip("[]")] = pc.sum(pc.match_substring_regex(text, proof)).as_py() or 0
     return None if votes["."] == votes[","] else max(votes, key=lambda mark: votes[mark])

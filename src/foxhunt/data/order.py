@@ -75,7 +75,7 @@ def _in_order(rows: Rows, notes: Notes) -> Rows:
 def _in_autumn(time: np.ndarray) -> bool:
     """Whether all are in the small hours of a Sunday on which clocks go back in either hemisphere."""
     stamps = pd.DatetimeIndex(time.view("datetime64[ns]"))
-    return bool(((stamps.dayofweek == 6) & (stamps.hour <= 3) & stamps.month.isin((3, 4, 10, 11))).all())
+    return bool(((stamps.day_of_week == 6) & (stamps.hour <= 3) & stamps.month.isin((3, 4, 10, 11))).all())
 
 
 def _check_same_market(earlier: Rows, later: Rows) -> None:

@@ -20,16 +20,16 @@ _NAMES = {
     "gmttime localtime time ts t epoch transacttime transactiontime eventtime tradetime timeperiodstart "
     "exchangetime exchangetimestamp dt zeit uhrzeit heure hora localtimestamp tsrecv closetime endtime",
     "date": "date tradedate tradingday dtyyyymmdd day datum fecha data 日期",
-    "open": "open openprice priceopen o opening openingprice first midopen mido eroffnung eroffnungskurs erster "
-    "ouverture apertura abertura 开盘 开盘价",
-    "high": "high highprice pricehigh h hi max highest midhigh midh hoch plushaut maximo maxima 最高 最高价",
-    "low": "low lowprice pricelow l lo min lowest midlow midl tief plusbas minimo minima 最低 最低价",
+    "open": "open openprice priceopen o opening openingprice first midopen mido eroffnung eroffn eroffnungskurs erster "
+    "ouverture apertura abertura otwarcie 开盘 开盘价",
+    "high": "high highprice pricehigh h hi max highest midhigh midh hoch plushaut maximo maxima najwyzszy 最高 最高价",
+    "low": "low lowprice pricelow l lo min lowest midlow midl tief plusbas minimo minima najnizszy 最低 最低价",
     "close": "close closeprice priceclose closelast c closing closingprice midclose midc last lastprice latest "
     "pxlast price tradeprice px p settle settlement mid midprice schluss schlusskurs zuletzt cloture dernier "
-    "cierre ultimo fechamento 收盘 收盘价",
+    "cierre ultimo fechamento zamkniecie 收盘 收盘价",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice",
     "volume": "volume vol v basevolume volumefrom realvolume totalvolume volumetraded size qty quantity amount "
-    "tradesize lastsize q volumen 成交量",
+    "tradesize lastsize q volumen wolumen 成交量",
     "tick_volume": "tickvol tickvolume",
     "spread": "spread bidaskspread",
     "funding": "funding fundingrate",

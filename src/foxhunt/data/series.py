@@ -44,7 +44,7 @@ class Book:
     trade_price: Floats | None = None
     """Price of the trade that this row reports, NaN where it reports none."""
     trade_size: Floats | None = None
-    """Its size: positive if the buyer crossed, negative if the seller did, 0 if there is none or the side is unknown."""
+    """Its size: positive if the buyer crossed, negative if the seller did, 0 if there is none or no known side."""
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,14 @@ from foxhunt.errors import DataError
 
 _CLOCK = (
     r"^(?:(?P<hour>\d\d?)(?:[:.-](?P<minute>\d\d)(?:[:.-](?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?)?"
-    r"|(?P<digits>\d{4}|\d{6})(?:[ .]?(?P<tail>\d{3,9}))?)?"
+    r"|(?P<digits>\d{6})(?:[ .]?(?P<tail>\d{1,9}))?|(?P<short>\d{4}))?"
     r"[ -]?(?P<half>(?i:[ap]m))? ?(?P<zone>[A-Za-z][\w/]*(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d(?::?\d\d)?)?$"
 )
 _STAMP = rf"^(?P<date>{DATE})(?:[ T_,;D:-]+(?P<clock>\d.*)|(?P<zone>Z| ?[-+]\d\d:\d\d| UTC))?$"
 # CST, IST and BST are left out: each names several zones.
 _HOURS_EAST = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8}
 _HOURS_EAST |= {"PDT": -7, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9}
+_NUMBER = r"-?\d+([.,]\d*)?([eE]\+?\d+)?"
 _SERIAL_1970 = 25569
 _LATEST = 7_258_118_400
 """The year 2200, in seconds."""
@@ -41,8 +42,13 @@ class Stamps:
     """The zone that the file names for stamps that are still clock times."""
 
 
+def ungrouped(text: str) -> str:
+    """An epoch without the thousands separators that a spreadsheet gave it."""
+    return re.sub(r"\D", "", text) if re.fullmatch(r"\d{1,3}(\D\d{3}){3,}", text) else text
+
+
 def looks_like_stamp(value: object) -> bool:
-    text = f"{value:.0f}" if isinstance(value, float) else str(value).strip()
+    text = f"{value:.0f}" if isinstance(value, float) else ungrouped(" ".join(str(value).split()))
     return bool(re.match(_STAMP, text) or re.fullmatch(r"\d{9,19}(\.\d*)?", text))
 
 
@@ -92,7 +98,10 @@ class StampReader:
         column = self._table.columns[index]
         if is_text(column):
             column = blank_to_null(column)
-            if re.fullmatch(r"-?\d+([.,]\d*)?([eE]\+?\d+)?", str(self._table.first(index)).strip()):
+            first = str(self._table.first(index)).strip()
+            if ungrouped(first) != first:
+                column = self._as_numbers(index, pc.replace_substring_regex(column, r"[,.'\pZ](\d{3})", r"\1"))
+            elif re.fullmatch(_NUMBER, first):
                 column = self._as_numbers(index, column)
             else:
                 for zone in (None, "UTC"):
@@ -118,7 +127,7 @@ class StampReader:
     def _as_numbers(self, index: int, text: pa.ChunkedArray) -> pa.ChunkedArray:
         if (whole := _try_cast(text, pa.int64())) is not None:
             return whole
-        self._unreadable(index, mask(pc.invert(pc.match_substring_regex(text, r"^-?\d+([.,]\d*)?([eE]\+?\d+)?$"))))
+        self._unreadable(index, mask(pc.invert(pc.match_substring_regex(text, f"^{_NUMBER}$"))))
         rounded = mask(pc.match_substring_regex(text, r"^\d[.,]\d{1,5}E\+\d\d$"))
         if rounded.mean() > 0.5:
             self._fail(index, rounded, "is a stamp that a spreadsheet has rounded. Use the original file.")
@@ -192,7 +201,7 @@ class StampReader:
 
     def _from_text(self, index: int, text: pa.ChunkedArray, outside_clock: Ints | None) -> Stamps:
         codes, distinct = categories(text)
-        pieces = pc.extract_regex(distinct, _STAMP)
+        pieces = pc.extract_regex(pc.utf8_normalize(distinct, "NFKC"), _STAMP)
         self._unreadable(index, (mask(pieces.is_null()) & mask(pc.not_equal(distinct, "")))[codes])
         date_codes, dates = categories(pc.struct_field(pieces, "date"))
         clock_text = pc.if_else(
@@ -245,7 +254,8 @@ class StampReader:
             column = column.cast(pa.string())
         if is_text(column):
             column = blank_to_null(column)
-            if (numbers := _try_cast(column, pa.float64())) is None:
+            padded = pc.all(pc.match_substring_regex(column, r"^(\d{6}|\d{9})$")).as_py()
+            if padded or (numbers := _try_cast(column, pa.float64())) is None:
                 codes, distinct = categories(column)
                 return self._from_clock_text(index, distinct, codes)
             column = numbers
@@ -272,7 +282,7 @@ class StampReader:
             text = pc.utf8_slice_codeunits(pc.utf8_rpad(text, width, "0"), 0, width) if width else text
             return np.asarray(pc.utf8_lpad(text, 1, "0").cast(pa.int64()))
 
-        packed = digits("digits", 6)
+        packed = digits("digits", 6) + digits("short", 6)
         hour, minute = digits("hour") + packed // 10_000, digits("minute") + packed // 100 % 100
         second, fraction = digits("second") + packed % 100, digits("fraction", 9) + digits("tail", 9)
         half = pc.utf8_lower(pc.struct_field(pieces, "half"))
@@ -319,7 +329,7 @@ def to_utc(time: Ints, zone: str, groups: np.ndarray | None, repeats: bool) -> I
     for key in np.unique(keys):
         rows = twice[keys == key]
         steps = np.diff(time[rows])
-        back = steps < -SECOND if repeats or (steps < 0).any() else steps == 0
+        back = steps < -SECOND if (repeats and len(rows) > 2) or (steps < 0).any() else steps == 0
         if back.any():
             second_pass = rows[back.argmax() + 1 :]
             instants[second_pass] = np.maximum(earlier, later)[second_pass]

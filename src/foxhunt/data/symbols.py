@@ -12,7 +12,7 @@ from foxhunt.data.rows import Rows
 from foxhunt.errors import DataError
 
 _MONTH_CODES = "FGHJKMNQUVXZ"
-_CODE = rf"(?P<root>[A-Z0-9]{{1,5}}?)(?P<month>[{_MONTH_CODES}])(?P<year>20\d\d|\d\d?)"
+_CODE = rf"(?P<root>\d?[A-Z][A-Z0-9]{{0,4}}?)(?P<month>[{_MONTH_CODES}])(?P<year>20\d\d|\d\d?)"
 _OUTRIGHT = (re.compile(_CODE), re.compile(r"(?P<root>\w+)[ _](?P<month>0[1-9]|1[0-2])-(?P<year>\d\d)"))
 _COMBINATION = re.compile(rf"[{_MONTH_CODES}]\d\d?[- ]|^\w+:")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from foxhunt.data.roles import plain
-from foxhunt.data.stamps import looks_like_clock, looks_like_stamp
+from foxhunt.data.stamps import looks_like_clock, looks_like_stamp, ungrouped
 from foxhunt.data.table import Table
 
 
@@ -123,7 +123,7 @@ def _name_match(vendor: Vendor, table: Table) -> re.Match[str] | None:
 def _cell(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else str(value).strip().lower().replace(",", ".")
+    return "" if value is None else ungrouped(str(value).strip()).lower().replace(",", ".")
 
 
 def _by_position(cells: list[str]) -> Vendor:
@@ -137,6 +137,9 @@ def _by_position(cells: list[str]) -> Vendor:
     lead += ["date", "time"] if two_columns else ["time"]
     values = cells[len(lead) :]
     rest = _BY_WIDTH.get(len(values))
+    if len(values) == 2 and all(re.fullmatch(r"\d+(\.\d+)?", value) for value in values):
+        first, second = map(float, values)
+        rest = "bid ask" if first <= second <= 1.01 * first else rest
     if rest is None or (len(values) == 6 and values[0].isdigit() and not values[1].isdigit()):
         return Vendor("", columns=" ".join(lead))
     columns = " ".join([*lead, rest])
