@@ -43,7 +43,9 @@ def score_forecasts(
     class "frequencies". Where no test row has a label, "rows" is 0 and the rest is None.
     """
     x = np.asarray(observed.x)
-    classes = make_labels(settings, price, np.asarray(observed.volatility), boundary).classes
+    classes = make_labels(
+        price, np.asarray(observed.volatility), boundary, settings.horizons, settings.flat_band
+    ).classes
     horizons = []
     for column, horizon in enumerate(settings.horizons):
         labels, parts = classes[:, column], []

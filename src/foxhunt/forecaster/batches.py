@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from foxhunt.evidence.splits import Fold
 from foxhunt.features.labels import SKIP
 from foxhunt.forecaster.labels import Targets
+from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import elapsed
 from foxhunt.forecaster.settings import ForecasterSettings
 
@@ -19,8 +20,9 @@ class Data(NamedTuple):
 
     x: Float[Array, "rows inputs"]
     gap: Float[Array, " rows"]
-    classes: Int[Array, "rows horizons"]
-    move: Float[Array, "rows horizons"]
+    classes: Int[Array, "rows learned_horizons"]
+    move: Float[Array, "rows learned_horizons"]
+    mirror: Mirror | None
 
 
 class Member(NamedTuple):
@@ -31,7 +33,7 @@ class Member(NamedTuple):
     left_out: Int[Array, " 2"]
     validation: Int[Array, " 2"]
     median_gap: Float[Array, ""]
-    frequencies: Float[Array, "horizons 3"]
+    frequencies: Float[Array, "learned_horizons 3"]
 
 
 class Batch(NamedTuple):
@@ -39,6 +41,12 @@ class Batch(NamedTuple):
     dt: Float[Array, "time streams"]
     targets: Targets
     """Of every `label_stride`-th row."""
+    mirrored: Float[Array, " streams"] | None = None
+    """1 for the streams whose `x` is the mirror image. Their targets are left as they are."""
+
+    def half_mirrored(self, mirror: Mirror) -> "Batch":
+        odd = jnp.arange(self.x.shape[1]) % 2
+        return self._replace(x=jnp.where(odd[:, None], mirror(self.x), self.x), mirrored=odd.astype(jnp.float32))
 
 
 def held_out(fold: Fold, member: int, members: int) -> range:
@@ -71,7 +79,7 @@ def training_rows(settings: ForecasterSettings, member: Member, step: Array) -> 
 def gather(settings: ForecasterSettings, member: Member, data: Data, rows: Array, limit: Array) -> Batch:
     """The batch at `rows`. A label is kept only if it ends before the row `limit`."""
     labelled = slice(settings.label_stride - 1, None, settings.label_stride)
-    inside = rows[labelled, :, None] + np.array(settings.horizons) < limit[labelled, :, None]
+    inside = rows[labelled, :, None] + np.array(settings.learned_horizons) < limit[labelled, :, None]
     classes = jnp.where(inside, data.classes[rows[labelled]], SKIP)
     dt = elapsed(settings, data.gap[rows], member.median_gap)
     return Batch(data.x[rows], dt, Targets.of(classes, data.move[rows[labelled]]))

@@ -1,5 +1,6 @@
 """A fold's ensemble of forecasters: training it, and forecasting with it over a history or row by row."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from foxhunt.errors import ConfigError
 from foxhunt.evidence.splits import Fold
 from foxhunt.features.stream import Observation
 from foxhunt.forecaster.batches import Data, Member, held_out, left_out
-from foxhunt.forecaster.labels import OUTPUTS, base_outputs, class_frequencies, make_labels, probabilities
+from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs, class_frequencies, make_labels, probabilities
 from foxhunt.forecaster.learner import ForecastLearner
+from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import Network, elapsed
 from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.forecaster.trust import fit_trust
 from foxhunt.forecaster.validation import stretch_length
 from foxhunt.nn.recurrence import Kernel, why_not_fused
 from foxhunt.training import Trainer
@@ -28,7 +31,7 @@ _CHUNK = {"cpu": 1024, "gpu": 16_384}
 class Ensemble(NamedTuple):
     networks: Network
     """Every array has a leading axis of members."""
-    trust: Float[Array, "members horizons 3"]
+    trust: Float[Array, "horizons 3"]
     """The factor on each output that validation supports."""
     bucket_of: Int[Array, "members channels"]
     median_gap: Float[Array, ""]
@@ -65,18 +68,27 @@ def fit(
     folds: list[Fold],
     seed: int,
     trainer: Trainer,
+    names: Sequence[str] = (),
 ) -> list[Ensemble]:
     """One ensemble a fold, learned from its training rows and chosen on its validation rows.
 
+    `names` are the features' names. Without them their mirror image is unknown, and training goes without it.
     The health records have an axis of folds x members, a fold's members side by side.
     """
-    learner, members, data = prepare(settings, observed, price, boundary, folds, seed, trainer.devices[0])
+    learner, members, data = prepare(settings, observed, price, boundary, folds, seed, trainer.devices[0], names)
     results = trainer.train("forecaster", learner, members, data)
     ensembles = []
     for first in range(0, len(folds) * settings.members, settings.members):
         best = jax.tree.map(lambda leaf, first=first: leaf[first : first + settings.members], results)
-        median_gap = np.asarray(members.median_gap[first])
-        ensembles.append(Ensemble(best.network, best.trust, best.bucket_of, median_gap, members.frequencies[first]))
+        median_gap, frequencies = (
+            np.asarray(members.median_gap[first]),
+            members.frequencies[first, : len(settings.horizons)],
+        )
+        trust = np.ones((len(settings.horizons), OUTPUTS), np.float32)
+        if settings.shrink:
+            targets = Targets(*(part[0] for part in best.targets))
+            trust = fit_trust(best.outputs.mean(0), targets, np.asarray(base_outputs(frequencies)), settings.doubt)
+        ensembles.append(Ensemble(best.network, trust, best.bucket_of, median_gap, frequencies))
     return ensembles
 
 
@@ -88,22 +100,27 @@ def prepare(
     folds: list[Fold],
     seed: int,
     device: Device,
+    names: Sequence[str] = (),
 ) -> tuple[ForecastLearner, Any, Any]:
     """What `fit` hands the trainer: the learner, a `Member` of stacked arrays, and the `Data`, all on the host."""
     gap = np.asarray(observed.gap)
-    labels = make_labels(settings, price, np.asarray(observed.volatility), boundary)
+    labels = make_labels(
+        price, np.asarray(observed.volatility), boundary, settings.learned_horizons, settings.flat_band
+    )
     members = []
     for number, fold in enumerate(folds):
         gaps = gap[fold.train.start : fold.train.stop]
         median_gap = np.float32(np.median(gaps[gaps > 0]) if (gaps > 0).any() else 1)
-        frequencies = class_frequencies(labels.classes, fold.train, settings.horizons)
+        frequencies = class_frequencies(labels.classes, fold.train, settings.learned_horizons)
         for index in range(settings.members):
             key = np.random.SeedSequence([seed % 2**64, number, index]).generate_state(2)
             parts = (fold.train, left_out(fold, index, settings), fold.validation)
             members.append((key, *(np.array([p.start, p.stop], np.int32) for p in parts), median_gap, frequencies))
     stretch = stretch_length(settings, max(len(fold.validation) for fold in folds))
     learner = ForecastLearner(settings, recurrence_used(settings, device), stretch)
-    data = Data._make([observed.x, gap.astype(np.float32), *labels])
+    # Only the embedding is told which image it sees.
+    mirror = Mirror.of(names) if names and settings.mirror and settings.embedding else None
+    data = Data._make([observed.x, gap.astype(np.float32), *labels, mirror])
     return learner, Member._make(map(np.stack, zip(*members, strict=True))), data
 
 
@@ -114,7 +131,7 @@ def blank(settings: ForecasterSettings, inputs: int) -> Ensemble:
     return Ensemble._make(
         [
             jax.tree.map(lambda leaf: np.zeros((members, *leaf.shape), leaf.dtype), network),
-            np.zeros((members, horizons, OUTPUTS), np.float32),
+            np.zeros((horizons, OUTPUTS), np.float32),
             np.zeros((members, settings.channels), np.int32),
             np.zeros((), np.float32),
             np.zeros((horizons, 3), np.float32),
@@ -133,13 +150,13 @@ def step(
     """Take in one row's features, and the seconds since the row before."""
     dt = elapsed(settings, jnp.asarray(gap, jnp.float32), ensemble.median_gap)
 
-    def member(network: Network, trust: Array, h: Array) -> tuple[Array, Forecast]:
+    def member(network: Network, h: Array) -> tuple[Array, Array]:
         inputs, h = network.step(h, x, dt)
-        return h, _member_forecast(network, trust, ensemble.frequencies, inputs)
+        return h, network.read(inputs)
 
     with jax.default_matmul_precision("highest"):
-        state, forecasts = jax.vmap(member)(ensemble.networks, ensemble.trust, state)
-    return state, Forecast(*(part.mean(0) for part in forecasts))
+        state, outputs = jax.vmap(member)(ensemble.networks, state)
+    return state, _as_forecast(ensemble, outputs.mean(0))
 
 
 def forecast(
@@ -179,18 +196,16 @@ def _chunk(
     """`speaker` names the member whose forecast each row gets, or is -1 for the mean."""
     dt = elapsed(settings, gap, ensemble.median_gap)
 
-    def member(network: Network, trust: Array, h: Array) -> tuple[Array, Forecast]:
+    def member(network: Network, h: Array) -> tuple[Array, Array]:
         inputs, h = network.run(h[None], x[:, None], dt[:, None], kernel)
-        return h[0], _member_forecast(network, trust, ensemble.frequencies, inputs[:, 0])
-
-    def pick(part: Array) -> Array:
-        return jnp.concatenate([part, part.mean(0, keepdims=True)])[speaker, jnp.arange(len(x))]
+        return h[0], network.read(inputs[:, 0])
 
     with jax.default_matmul_precision("highest"):
-        state, forecasts = jax.vmap(member)(ensemble.networks, ensemble.trust, state)
-    return state, Forecast(*map(pick, forecasts))
+        state, outputs = jax.vmap(member)(ensemble.networks, state)
+    choices = jnp.concatenate([outputs, outputs.mean(0, keepdims=True)])
+    return state, _as_forecast(ensemble, choices[speaker, jnp.arange(len(x))])
 
 
-def _member_forecast(network: Network, trust: Array, frequencies: Array, inputs: Array) -> Forecast:
-    outputs = base_outputs(frequencies) + trust * network.read(inputs)
+def _as_forecast(ensemble: Ensemble, outputs: Array) -> Forecast:
+    outputs = base_outputs(ensemble.frequencies) + ensemble.trust * outputs
     return Forecast(probabilities(outputs), outputs[..., 2])

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from foxhunt.features.labels import SKIP, reachable
 from foxhunt.features.stream import WARM_UP
-from foxhunt.forecaster.settings import ForecasterSettings
 
 DOWN, FLAT, UP = 0, 1, 2
 OUTPUTS = 3
+IS_MOVE = np.array([False, False, True])
 
 _ROUNDING = 1e-6
 _LARGEST_MOVE = 6.0
@@ -34,16 +34,20 @@ class Labels(NamedTuple):
 
 
 def make_labels(
-    settings: ForecasterSettings, price: NDArray[np.float64], volatility: NDArray, boundary: NDArray[np.bool_]
+    price: NDArray[np.float64],
+    volatility: NDArray,
+    boundary: NDArray[np.bool_],
+    horizons: tuple[int, ...],
+    flat_band: float,
 ) -> Labels:
     """Labels from the price at t to the price at t + horizon. The ends of a fold's parts are left to the reader."""
-    shape = (len(price), len(settings.horizons))
+    shape = (len(price), len(horizons))
     labels = Labels(np.full(shape, SKIP, np.int8), np.zeros(shape, np.float32))
     scaled = (volatility > 0) & (np.arange(len(price)) >= WARM_UP)
-    for column, horizon in enumerate(settings.horizons):
+    for column, horizon in enumerate(horizons):
         rows = np.flatnonzero(reachable(boundary, horizon) & scaled)
         move = (price[rows + horizon] - price[rows]) / (volatility[rows] * np.sqrt(horizon))
-        labels.classes[rows, column] = FLAT + np.sign(move) * (np.abs(move) > settings.flat_band + _ROUNDING)
+        labels.classes[rows, column] = FLAT + np.sign(move) * (np.abs(move) > flat_band + _ROUNDING)
         labels.move[rows, column] = np.clip(move, -_LARGEST_MOVE, _LARGEST_MOVE)
     return labels
 
@@ -88,14 +92,4 @@ class Targets(NamedTuple):
     def losses(self, outputs: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
         """Two log losses and half a squared error, or 0 where there is no answer."""
         binary = jax.nn.softplus(outputs) - self.value * outputs
-        return self.known * jnp.where(_IS_MOVE, 0.5 * (outputs - self.value) ** 2, binary)
-
-    def slopes(self, outputs: Float[Array, "*batch 3"]) -> tuple[Array, Array]:
-        """The first and second derivatives of `losses`."""
-        p = jax.nn.sigmoid(outputs)
-        return self.known * (jnp.where(_IS_MOVE, outputs, p) - self.value), self.known * jnp.where(
-            _IS_MOVE, 1, p - p * p
-        )
-
-
-_IS_MOVE = np.array([False, False, True])
+        return self.known * jnp.where(IS_MOVE, 0.5 * (outputs - self.value) ** 2, binary)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -13,7 +14,7 @@ from foxhunt.forecaster import controllers, validation
 from foxhunt.forecaster.batches import Batch, Data, Member, gather, training_rows
 from foxhunt.forecaster.buckets import Buckets, form_buckets
 from foxhunt.forecaster.controllers import NEVER, REMEDIES, Settling, Vitals, choose
-from foxhunt.forecaster.labels import OUTPUTS, base_outputs
+from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs
 from foxhunt.forecaster.network import Network
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.nn.recurrence import Kernel
@@ -33,7 +34,9 @@ class Checkpoint(NamedTuple):
     """A phase-2 network as it would ship."""
 
     network: Network
-    trust: Float[Array, "horizons 3"]
+    outputs: Float[Array, "time stretches horizons 3"]
+    targets: Targets
+    """Its outputs on the validation rows, and the right answers."""
     bucket_of: Int[Array, " channels"]
     step: Int[Array, ""]
     skill: Float[Array, ""]
@@ -77,6 +80,7 @@ class ForecastLearner:
         network = Network(settings, data.x.shape[1], _key(member, _START, 0))
         buckets = form_buckets(network.cell.log_tau, horizons)
         zero, worst = jnp.zeros((), jnp.int32), jnp.float32(jnp.finfo(jnp.float32).min)
+        blank = jnp.zeros((self.stretch // settings.label_stride, validation.STRETCHES, horizons, OUTPUTS), jnp.float32)
         return State(
             step=zero,
             network=network,
@@ -91,13 +95,13 @@ class ForecastLearner:
             vitals=Vitals.start(horizons),
             peak_skill=worst,
             stalled_epochs=zero,
-            best=Checkpoint(network, jnp.zeros((horizons, OUTPUTS), jnp.float32), buckets.bucket_of, zero, worst),
+            best=Checkpoint(network, blank, Targets(blank, blank), buckets.bucket_of, zero, worst),
         )
 
     def epoch(self, state: State, member: Member, data: Data) -> tuple[State, Health]:
         def step(state: State, _: None) -> tuple[State, Health]:
             batch = gather(self.settings, member, data, *training_rows(self.settings, member, state.step))
-            return self.step(state, member, batch)
+            return self.step(state, member, batch if data.mirror is None else batch.half_mirrored(data.mirror))
 
         def window(state: State, _: None) -> tuple[State, Health]:
             state, records = jax.lax.scan(step, state, length=self.settings.window_steps)
@@ -119,7 +123,6 @@ class ForecastLearner:
             "bucket_activity": state.vitals.activity.value,
             **{f"{remedy}_step": state.vitals.event_steps[:, index] for index, remedy in enumerate(REMEDIES)},
             "checkpoint_step": state.best.step,
-            "trust": state.best.trust,
         }
 
     def result(self, state: State) -> Checkpoint:
@@ -127,9 +130,9 @@ class ForecastLearner:
 
     def working_bytes(self, data: Data) -> int:
         s = self.settings
-        widths = data.x.shape[1] + s.embedding + s.channels + 2 * len(s.horizons) * s.head_width
+        widths = data.x.shape[1] * (1 + s.knots) + s.embedding + s.channels + 2 * len(s.horizons) * s.head_width
         batch = 10 * max(s.streams, validation.STRETCHES) * s.sequence * widths
-        return 4 * (batch + 16 * widths**2 + 30 * validation.STRETCHES * self.stretch * len(s.horizons))
+        return 4 * (batch + 16 * widths**2 + 40 * validation.STRETCHES * self.stretch * len(s.learned_horizons))
 
     def step(self, state: State, member: Member, batch: Batch) -> tuple[State, Health]:
         """One update: mask, Adam, Controller C, Controller B, zero the off-bucket weights, and feed Controller D."""
@@ -224,12 +227,10 @@ class ForecastLearner:
         outputs, targets = validation.validation_outputs(
             settings, self.kernel, self.stretch, state.average, member, data
         )
-        skills = validation.skill(outputs, targets, member.frequencies)
-        trust = jnp.ones_like(state.best.trust)
-        if settings.shrink:
-            trust = validation.trust(outputs, targets, member.frequencies, settings.doubt)
+        frequencies = member.frequencies[: len(settings.horizons)]
+        skills = validation.skill(outputs, targets, frequencies)
         skill = skills.mean()
-        candidate = Checkpoint(state.average, trust, state.buckets.bucket_of, state.step, skill)
+        candidate = Checkpoint(state.average, outputs, targets, state.buckets.bucket_of, state.step, skill)
         state = state._replace(
             best=choose(state.in_phase_two & (skill > state.best.skill), candidate, state.best),
             peak_skill=jnp.maximum(skill, state.peak_skill),
@@ -239,15 +240,22 @@ class ForecastLearner:
 
     def _loss(self, network: Network, state: State, member: Member, batch: Batch) -> tuple[Array, tuple]:
         settings = self.settings
-        inputs, h = network.run(state.h, batch.x, batch.dt, self.kernel, settings.label_stride)
+        inputs, h = network.run(state.h, batch.x, batch.dt, self.kernel, settings.label_stride, batch.mirrored)
         magnitude = jnp.abs(inputs[..., : settings.channels]).mean((0, 1))
         if settings.dropout:
             # One mask serves a whole sequence: its rows share their labels, so fresh masks would average out.
             kept = jax.random.bernoulli(_key(member, _DROPOUT, state.step), 1 - settings.dropout, inputs.shape[1:])
             inputs = inputs * (kept / (1 - settings.dropout))
-        losses = batch.targets.losses(base_outputs(member.frequencies) + network.read(inputs)).sum((0, 1))
+        outputs = network.read_all(inputs)
+        if batch.mirrored is not None:
+            outputs = outputs * (1 - 2 * batch.mirrored[:, None, None] * jnp.array([0, 1, 1]))
+        losses = batch.targets.losses(base_outputs(member.frequencies) + outputs).sum((0, 1))
         losses = losses / jnp.maximum(batch.targets.known[..., :1].sum((0, 1)), 1)
-        return (losses * jnp.array([1, 1, settings.move_weight])).sum(1).mean(), (h, magnitude, losses)
+        # The longer the horizon, the more its labels repeat each other, and the sooner they are learned by heart.
+        weights = np.outer(
+            np.sqrt(settings.horizons[0] / np.array(settings.learned_horizons)), [1, 1, settings.move_weight]
+        )
+        return (losses * weights).mean(0).sum(), (h, magnitude, losses[: len(settings.horizons)])
 
     def _learning_rate(self, step: Array) -> Array:
         steps, peak = self.settings.steps, self.settings.learning_rate
@@ -257,7 +265,7 @@ class ForecastLearner:
         """Add the matrices' weight decay to Adam's direction, and speed up the time constants."""
 
         def decay(path: tuple, direction: Array, weight: Array) -> Array:
-            matrix = path[-1].name not in ("bias", "gain", "shift", "log_tau")
+            matrix = path[-1].name not in ("bias", "gain", "shift", "log_tau", "mirrored")
             return direction + self.settings.weight_decay * weight if matrix else direction
 
         direction = jax.tree.map_with_path(decay, direction, network)

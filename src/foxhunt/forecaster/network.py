@@ -12,6 +12,28 @@ from foxhunt.nn.layers import GRN, Dense, xavier
 from foxhunt.nn.recurrence import Cell, Kernel, advance, recur
 
 
+_OUTERMOST_KNOT = 0.8
+
+
+class Embedding(eqx.Module):
+    """A rectified layer on the features and on ramps that each resolve one stretch of a feature's range."""
+
+    layer: Dense
+    mirrored: Float[Array, " width"]
+    """Added when the market is seen in the mirror, which happens only in training."""
+
+    def __init__(self, inputs: int, knots: int, width: int, key: PRNGKeyArray) -> None:
+        self.layer = Dense(inputs * (1 + knots), width, key)
+        self.mirrored = jnp.zeros(width, jnp.float32)
+
+    def __call__(self, x: Float[Array, "*batch inputs"], mirrored: Array | None) -> Float[Array, "*batch width"]:
+        count = len(self.layer.weight) // x.shape[-1] - 1
+        spacing = 2 * _OUTERMOST_KNOT / max(count - 1, 1)
+        ramps = [jnp.clip(x / spacing - (knot - (count - 1) / 2), -0.5, 0.5) for knot in range(count)]
+        y = self.layer(jnp.concatenate([x, *ramps], -1))
+        return jnp.maximum(y if mirrored is None else y + mirrored[:, None] * self.mirrored, 0)
+
+
 class Head(eqx.Module):
     """One horizon's outputs. They start at zero, which is the class frequencies."""
 
@@ -30,32 +52,45 @@ class Head(eqx.Module):
 
 
 class Network(eqx.Module):
-    embedding: Dense | None
+    embedding: Embedding | None
     w_in: Float[Array, "seen channels"]
     cell: Cell
     heads: Head
     """Every array has a leading axis of horizons."""
+    auxiliary: Dense | None
+    """From the embedded features to the outputs of the auxiliary horizons."""
 
     def __init__(self, settings: ForecasterSettings, inputs: int, key: PRNGKeyArray) -> None:
         key_embedding, key_in, key_rec, key_tau, key_heads = jax.random.split(key, 5)
         channels, seen = settings.channels, inputs + settings.embedding
         shortest, longest = np.log(settings.tau_range).tolist()
-        self.embedding = Dense(inputs, settings.embedding, key_embedding) if settings.embedding else None
+        self.embedding = (
+            Embedding(inputs, settings.knots, settings.embedding, key_embedding) if settings.embedding else None
+        )
         self.w_in = xavier(key_in, seen, channels)
         self.cell = Cell(
-            w_rec=0.5 * xavier(key_rec, channels, channels),
+            w_rec=0.1 * xavier(key_rec, channels, channels),
             bias=jnp.zeros(channels, jnp.float32),
             log_tau=jax.random.uniform(key_tau, (channels,), jnp.float32, shortest, longest),
         )
         keys = jax.random.split(key_heads, len(settings.horizons))
         self.heads = jax.vmap(lambda key: Head(channels, seen, settings.head_width, key))(keys)
+        extra = len(settings.learned_horizons) - len(settings.horizons)
+        self.auxiliary = Dense(seen, extra * OUTPUTS, None) if extra else None
 
-    def embed(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch seen"]:
-        return x if self.embedding is None else jnp.concatenate([x, jnp.maximum(self.embedding(x), 0)], -1)
+    def embed(self, x: Float[Array, "*batch inputs"], mirrored: Array | None = None) -> Float[Array, "*batch seen"]:
+        return x if self.embedding is None else jnp.concatenate([x, self.embedding(x, mirrored)], -1)
 
     def read(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch horizons 3"]:
         """Every head's outputs, from what `run` or `step` gave."""
         return jax.vmap(lambda head: head(inputs), out_axes=-2)(self.heads)
+
+    def read_all(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch learned_horizons 3"]:
+        """`read`, followed by the outputs of the auxiliary horizons."""
+        if self.auxiliary is None:
+            return self.read(inputs)
+        extra = self.auxiliary(inputs[..., len(self.cell.bias) :])
+        return jnp.concatenate([self.read(inputs), extra.reshape(*inputs.shape[:-1], -1, OUTPUTS)], -2)
 
     def step(self, h: Array, x: Array, dt: Array) -> tuple[Array, Array]:
         """One row: the heads' inputs, and the new state."""
@@ -63,9 +98,11 @@ class Network(eqx.Module):
         h = advance(self.cell, h, seen @ self.w_in, dt)
         return jnp.concatenate([h, seen], -1), h
 
-    def run(self, h: Array, x: Array, dt: Array, kernel: Kernel, stride: int = 1) -> tuple[Array, Array]:
+    def run(
+        self, h: Array, x: Array, dt: Array, kernel: Kernel, stride: int = 1, mirrored: Array | None = None
+    ) -> tuple[Array, Array]:
         """`step` over arrays of shape (time, batch, ...), keeping the heads' inputs at every `stride`-th row."""
-        seen = self.embed(x)
+        seen = self.embed(x, mirrored)
         states, last = recur(self.cell, h, seen @ self.w_in, dt, kernel)
         return jnp.concatenate([states[stride - 1 :: stride], seen[stride - 1 :: stride]], -1), last
 

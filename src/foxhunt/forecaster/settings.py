@@ -14,6 +14,9 @@ class ForecasterSettings(Section):
     flat_band: float = Field(0.0, ge=0)
     """Moves up to this many times volatility * sqrt(horizon) count as flat. At 0, flat means unchanged. Above 0, the
     error of the volatility estimate makes the class partly predictable even on a random walk."""
+    auxiliary_horizons: tuple[PositiveInt, ...] = (1, 3)
+    """Learned but never reported: their labels hardly overlap, so they teach the most. Only those below the shortest of
+    `horizons` are used."""
     members: int = Field(4, ge=2, le=64)
     """Networks in each fold's ensemble. Each leaves out another block of the training rows."""
 
@@ -21,37 +24,41 @@ class ForecasterSettings(Section):
     """Width of the recurrent state. The fused kernel holds up to 128."""
     embedding: int = Field(64, ge=0)
     """Width of a nonlinear layer on the features, which the recurrence and the heads see beside them. 0 for none."""
+    knots: int = Field(5, ge=0)
+    """That layer also sees each feature through this many soft thresholds, as a tree would split it."""
     head_width: int = Field(32, ge=2)
     """Width of each horizon's gated residual block."""
-    tau_range: tuple[PositiveFloat, PositiveFloat] = (1.0, 1000.0)
+    tau_range: tuple[PositiveFloat, PositiveFloat] = (0.1, 1000.0)
     """The time constants start log-uniform in this range, in units of dt."""
     elapsed: Literal["log", "raw", "unit"] = "log"
     """A row's dt: 1 + log1p(gap / median gap), gap / median gap, or 1."""
     kernel: Literal["auto", "scan", "fused"] = "auto"
     """How the recurrence runs. "auto" takes the fused kernel wherever it can run."""
 
-    epochs: PositiveInt = 16
+    epochs: PositiveInt = 12
     """Each epoch ends with a validation, which may choose it as the checkpoint."""
     steps_per_epoch: PositiveInt = 50
     """Updates in an epoch, rounded up to whole controller windows of equal length."""
-    streams: PositiveInt = 64
+    streams: PositiveInt = 128
     """Sequences in a batch. They are spread evenly over the training rows and carry their state from step to step."""
-    sequence: PositiveInt = 32
+    sequence: PositiveInt = 16
     """Rows that each stream advances in a step: as far back as gradients reach."""
     label_stride: PositiveInt = 2
     """A step learns from every so-many-th row. Neighbouring labels overlap, so the rest would add little but time."""
     validation_rows: int = Field(32_768, ge=64)
     """The most validation rows scored after an epoch, in stretches spread over the validation part."""
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 8e-3
     """Adam's peak rate. It rises over the first steps, then falls along a cosine to a tenth."""
-    tau_rate: float = Field(20.0, ge=0)
+    tau_rate: float = Field(5.0, ge=0)
     """How many times faster the logarithms of the time constants learn. 0 freezes them."""
-    weight_decay: float = Field(0.3, ge=0)
+    weight_decay: float = Field(1.0, ge=0)
     """Decoupled decay of the weight matrices, per unit of learning rate."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0.25, ge=0, lt=1)
     """The share of the heads' inputs dropped in training."""
-    move_weight: float = Field(0.3, ge=0)
+    move_weight: float = Field(1.0, ge=0)
     """Weight of the expected move's squared error beside the classes' log loss."""
+    mirror: bool = True
+    """Half of the streams see the market upside down, with bids and asks exchanged, and are told so."""
     averaging: float = Field(0.1, ge=0, le=1)
     """The weights that are validated and shipped are a moving average over this share of the steps. 0 for none."""
     shrink: bool = True
@@ -87,6 +94,11 @@ class ForecasterSettings(Section):
                 f"sequence is {self.sequence}, but it must be a multiple of label_stride, {self.label_stride}."
             )
         return self
+
+    @property
+    def learned_horizons(self) -> tuple[int, ...]:
+        """`horizons`, then the auxiliary ones."""
+        return (*self.horizons, *(horizon for horizon in self.auxiliary_horizons if horizon < self.horizons[0]))
 
     @property
     def windows_per_epoch(self) -> int:

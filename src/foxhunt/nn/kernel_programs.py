@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-# ruff: noqa: ANN001, ANN202
+# ruff: noqa: ANN
 """The recurrence's two sweeps as Triton programs. Their twins are `sweep_forward` and `sweep_back` in recurrence.py.
 
 A program takes one sequence of one member through every row, with the recurrent weights in its registers. Programs
@@ -45,12 +45,12 @@ def _tanh(x):
 
 @triton.jit
 def _read(pointer, t, TIME: tl.constexpr, stride, mask):
-    return tl.load(pointer + tl.cast(t, tl.int64) * stride, mask & (t >= 0) & (t < TIME), other=0.0)
+    return tl.load(pointer + tl.cast(t, tl.int64) * stride, (t >= 0) & (t < TIME) & mask, other=0.0)
 
 
 @triton.jit
 def _write(pointer, t, TIME: tl.constexpr, stride, mask, value):
-    tl.store(pointer + tl.cast(t, tl.int64) * stride, value, mask & (t >= 0) & (t < TIME))
+    tl.store(pointer + tl.cast(t, tl.int64) * stride, value, (t >= 0) & (t < TIME) & mask)
 
 
 @triton.jit

@@ -1,0 +1,36 @@
+"""The mirror image of a market: every rise a fall, and every bid an ask.
+
+Training on both images doubles the examples of whatever is symmetric. The network is told which image it sees, so it can
+still learn what is not, and a feature whose image is unknown, such as a user's column, can be left as it is.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+_SIGNED_WORDS = {"change", "trend", "bounce", "flow", "imbalance", "mid", "body", "location"}
+_OTHER_SIDE = {"bid": "ask", "ask": "bid"}
+
+
+class Mirror(NamedTuple):
+    """Feature i of the image is `sign[i]` times feature `source[i]`."""
+
+    source: NDArray[np.int32]
+    sign: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, names: Sequence[str]) -> "Mirror":
+        source, sign = np.arange(len(names), dtype=np.int32), np.ones(len(names), np.float32)
+        for index, name in enumerate(names):
+            first, *rest = words = name.split("_")
+            if first in _OTHER_SIDE:
+                source[index] = names.index("_".join([_OTHER_SIDE[first], *rest]))
+            elif not name.startswith("user:") and _SIGNED_WORDS.intersection(words):
+                sign[index] = -1
+        return cls(source, sign)
+
+    def __call__(self, x: Array) -> Array:
+        return x[..., self.source] * self.sign

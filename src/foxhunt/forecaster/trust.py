@@ -1,0 +1,48 @@
+"""How far an ensemble's outputs deserve trust, judged on its validation rows once training is over."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from foxhunt.forecaster.labels import IS_MOVE, Targets
+
+MOST_TRUST = 1.25
+
+_PRIOR_SPREAD = 0.25
+_NEWTON_STEPS = 5
+_TINY = 1e-30
+
+
+def fit_trust(outputs: NDArray, targets: Targets, base: NDArray, doubt: float) -> NDArray[np.float32]:
+    """The factor on each output. `outputs` has the shape (time, stretches, horizons, 3), and the result its last two axes.
+
+    It is the factor with the least validation loss, drawn toward 1 as far as it is uncertain, and then toward 0 unless
+    the output clearly beats chance. Labels overlap, so standard errors are taken over whole stretches.
+    """
+    value, known = (np.asarray(part, np.float64) for part in targets)
+    outputs = known * outputs
+
+    def slopes(factor: NDArray | float) -> tuple[NDArray, NDArray]:
+        """The loss's derivative in the factor by stretch, and its second derivative in all."""
+        said = base + factor * outputs
+        p = expit(said)
+        first, second = np.where(IS_MOVE, said, p) - value, np.where(IS_MOVE, 1, p * (1 - p))
+        return (first * outputs).sum(0), (second * outputs**2).sum((0, 1)) + _TINY
+
+    factor = np.zeros(base.shape)
+    for _ in range(_NEWTON_STEPS):
+        slope, curvature = slopes(factor)
+        factor = np.clip(factor - slope.sum(0) / curvature, 0, 2)
+    variance = len(slope) * slope.var(0) / curvature**2
+    factor = 1 + (factor - 1) * _PRIOR_SPREAD**2 / (_PRIOR_SPREAD**2 + variance)
+    return (np.minimum(factor, MOST_TRUST) * _belief(-slopes(0)[0], doubt)).astype(np.float32)
+
+
+def _belief(gain: NDArray, doubt: float) -> NDArray:
+    """0 where the stretches' gains are within `doubt` standard errors of chance, rising to 1 beyond.
+
+    All horizons are tested together: the longest has too few independent labels to prove itself alone.
+    """
+    pooled = (gain / (gain.std(0) + _TINY)).sum(1)
+    z = pooled.mean(0) / (pooled.std(0, ddof=1) + _TINY) * np.sqrt(len(pooled))
+    return np.where(z > doubt, 1 - (doubt / np.maximum(z, doubt + _TINY)) ** 4, 0)
