@@ -84,6 +84,13 @@ def test_a_flat_trader_and_a_folder_without_health(flat_folder):
     assert "How training went" not in text
 
 
+def test_every_reason_reaches_the_page(run_folder):
+    summary = read_summary(run_folder)
+    summary["reasons"].append("These rows overlap the training rows.")
+    (run_folder / "summary.json").write_text(json.dumps(summary))
+    assert 'Failed">✕</span>These rows overlap' in write_report(run_folder).read_text(encoding="utf-8")
+
+
 def test_a_forecast_folder_gets_its_own_sections(run_folder):
     summary = {k: v for k, v in read_summary(run_folder).items() if k in ("data", "forecast", "device")}
     (run_folder / "summary.json").write_text(json.dumps(summary))
@@ -144,7 +151,7 @@ def test_the_terminal_and_the_notebook_show_text_as_text(run_folder, hostile):
 
 def test_numbers_in_words():
     shares = [0, 1e-12, 0.000012345, -0.1234, 12.345]
-    assert [percent(share) for share in shares] == ["0%", "0%", "+0.00123%", "-12.3%", "+1,234%"]
+    assert [percent(share) for share in shares] == ["0%", "0%", "+0.0012%", "-12.3%", "+1,234%"]
     assert [counted(n, "day") for n in (1, 2.54, 9.99, 1234)] == ["1 day", "2.5 days", "10 days", "1,234 days"]
 
 

@@ -40,7 +40,7 @@ def _too_good(found: Findings, simulated: bool) -> Iterator[Caution]:
     for leak in found.leaks:
         text = (
             f'The column "{leak.column}" is a likely leak: its {leak.form} has a rank correlation of '
-            f"{leak.correlation:.2f} with the move over the next {counted(leak.horizon, 'row')}. Check that each "
+            f"{leak.correlation:.2f} with the coming move over {counted(leak.horizon, 'row')}. Check that each "
             "value was known when its row closed."
         )
         yield "leak", text
@@ -87,7 +87,11 @@ def _fragility(found: Findings, summary: dict[str, Any]) -> Iterator[Caution]:
         yield "costs", f"The profit does not survive doubled costs, which leave {percent(doubled)}."
     for name in ("forecast_band", "linear_band"):
         rival = summary["baselines"].get(name)
-        if rival and rival["net_return"] > summary["net_return"] and rival["sharpe"] > summary["sharpe"]:
+        if (
+            rival
+            and rival["net_return"] > found.profit.total + found.profit.error
+            and rival["sharpe"] > summary["sharpe"]
+        ):
             yield (
                 "baseline",
                 f"A simpler trader did better: the {BASELINES[name].lower()} made {percent(rival['net_return'])}.",

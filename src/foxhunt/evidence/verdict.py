@@ -92,8 +92,8 @@ def _vetoes(found: Findings) -> list[Check]:
     if found.bounce:
         text = (
             "The profit comes from trading against the last move and is gone one row later, in data with no spread. "
-            "Prices that bounce between bid and ask look just so, and cannot be traded. Give quotes, or set "
-            "--slippage-bps to at least half the spread."
+            "Prices that bounce between bid and ask look just so, and cannot be traded. Give quotes, or bars with "
+            "a spread column."
         )
         vetoes.append(Check("bounce", False, text))
     if found.leaks:

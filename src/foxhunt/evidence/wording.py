@@ -7,10 +7,11 @@ import numpy as np
 
 
 def percent(share: float, signed: bool = True) -> str:
-    """Three significant digits, so that the small returns of a short test do not show as zero."""
+    """Two or three significant digits, so that the small returns of a short test do not show as zero."""
     if abs(share) < 5e-9:
         return "0%"
-    digits = min(max(2 - math.floor(math.log10(abs(100 * share))), 0), 6)
+    size = math.floor(math.log10(abs(100 * share)))
+    digits = min(max((1 if size < 0 else 2) - size, 0), 6)
     return f"{100 * share:{'+' if signed else ''},.{digits}f}%"
 
 

@@ -1,11 +1,12 @@
 """report.html, from a run folder alone."""
 
 from pathlib import Path
+from typing import Any
 
 from foxhunt.errors import StoreError
 from foxhunt.report import forecasts, provenance, trading, training
 from foxhunt.report.folder import read_health, read_summary
-from foxhunt.report.headline import headline
+from foxhunt.report.headline import Summary, headline
 from foxhunt.report.page import write_page
 
 
@@ -24,6 +25,11 @@ def write_report(folder: Path | str) -> Path:
     except KeyError as error:
         raise StoreError(f"The run in {folder} lacks {error}: it is damaged, or from another version.") from error
     title = f"{head.subject}: {head.verdict or 'forecast'}"
-    return write_page(
-        folder / "report.html", title, sections, "report.html", head=head, checks=summary.get("checks", [])
-    )
+    return write_page(folder / "report.html", title, sections, "report.html", head=head, checks=_checks(summary))
+
+
+def _checks(summary: Summary) -> list[dict[str, Any]]:
+    """The verdict's checks. A reason from outside them, such as an overlap with the training rows, is a failed one."""
+    checks = summary.get("checks", [])
+    others = [text for text in summary.get("reasons", []) if all(text != check["text"] for check in checks)]
+    return [*({"passed": False, "text": text} for text in others), *checks]

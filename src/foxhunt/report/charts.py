@@ -61,6 +61,12 @@ def band(x: Any, low: Any, high: Any, code: str, opacity: float, **more: Any) ->
     return [line(x, low, "", code, 0, **quiet), line(x, high, "", code, 0, **quiet, **fill)]
 
 
+def rule(x: Any) -> dict[str, Any]:
+    """The shape of an upright dotted line."""
+    style = {"color": GREY, "width": 1, "dash": "dot"}
+    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": style}
+
+
 def axis(title: str, **more: Any) -> dict[str, Any]:
     return {"title": {"text": title}, **more}
 

@@ -30,7 +30,7 @@ def section(folder: Path, summary: Summary) -> Section:
     blocks: list[Block] = []
     if scores:
         whole = "The share of the class frequencies' log loss that a forecast of down, flat or up removes."
-        direction = "The same for up against down alone. Knowing whether the price will move at all earns nothing."
+        direction = "The same for up against down alone, which is the part that can earn money."
         blocks += [_skill(scores, "skill", "Skill", whole), _skill(scores, "direction_skill", "Direction", direction)]
         blocks.append(_calibration(scores))
     level = _level(read_table(path, ["row", "price"]), summary)
@@ -110,7 +110,7 @@ def _distribution(path: Path, level: Floats, summary: Summary) -> list[Chart]:
         line(x, fan["q50"], "Median", FOX),
         dots(x, level[latest + every] - level[latest], "What happened", INK, size=3.5),
     ]
-    caption = "What the trader thought one long unit would earn by its next decision. Bands hold 50% and 90%."
+    caption = "The trader's 50% and 90% bands for the move up to its next decision."
     layout = {"xaxis": axis("Decisions before the end"), "yaxis": axis("Price units")}
     labels, levels = [f"{level:.0%} quantile" for level in _QUANTILES.values()], list(_QUANTILES.values())
     coverage = [

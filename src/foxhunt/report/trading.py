@@ -16,6 +16,7 @@ from foxhunt.report.page import Block, Chart, Section, Table
 
 _BASELINE_COLOURS = {"buy_and_hold": INK, "forecast_band": BLUE, "linear_band": TEAL, "random": GREY}
 _STRESSES = {"doubled_costs": ("Doubled costs", PLUM), "one_row_late": ("One row late", BLUE)}
+_DWARFS = 4
 _MOST_SEEDS = 12
 _MOST_PRICES = 12_000
 _MOST_FILLS = 4_000
@@ -44,16 +45,20 @@ def _equity(curves: pd.DataFrame, summary: Summary) -> Chart:
     time, traces = curves.time, []
     if "random" in curves:
         traces += band(time, curves.random_low, curves.random_high, GREY, 0.14, legendgroup="random")
+    # A baseline that churns can lose so much as to flatten every other line. One that wins is always shown.
+    floor = -_DWARFS * max(curves.trader.abs().max(), curves.buy_and_hold.abs().max())
+    hidden = [name for name in ("forecast_band", "linear_band") if name in curves and curves[name].min() < floor]
     for name, code in _BASELINE_COLOURS.items():
         if name in curves:
-            traces.append(line(time, curves[name], BASELINES[name], code, 1.1, legendgroup=name))
+            visible = "legendonly" if name in hidden else True
+            traces.append(line(time, curves[name], BASELINES[name], code, 1.1, legendgroup=name, visible=visible))
     traces.append(line(time, curves.trader, "Trader", FOX, 2.6, legendrank=1))
     starts = charts.values(pd.to_datetime([fold["first_time"] for fold in summary["folds"][1:]], format="ISO8601"))
-    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
-    caption = "Running profit after costs, as a share of capital, on rows that no model had seen."
+    caption = "Running profit after costs, as a share of capital, over the test rows."
     caption += " Dotted lines mark where a new fold's models take over." * bool(starts)
     caption += " The grey band is the range of the random traders." * ("random" in curves)
-    layout = {"yaxis": PERCENT, "shapes": [rule | {"x0": start, "x1": start} for start in starts]}
+    caption += " A baseline that lost too much to fit is greyed in the legend." * bool(hidden)
+    layout = {"yaxis": PERCENT, "shapes": [charts.rule(start) for start in starts]}
     return Chart("The trader against the baselines", caption, traces, layout, wide=True, height=400)
 
 
@@ -158,13 +163,18 @@ def _folds(summary: Summary) -> Chart:
     folds = summary["folds"]
     traces = [bars(range(len(folds)), [fold["net_return"] for fold in folds], "Committee", charts.faint(FOX, 0.75))]
     seeds = [
-        (index + 0.5 * ((seed + 0.5) / len(fold["seed_returns"]) - 0.5), result)
+        (index + 0.45 * ((seed + 0.5) / len(fold["seed_returns"]) - 0.5), result)
         for index, fold in enumerate(folds)
         for seed, result in enumerate(fold["seed_returns"])
     ]
     if seeds:
         traces.append(dots([x for x, _ in seeds], [y for _, y in seeds], "Each seed alone", INK, hoverinfo="y"))
-    layout = {"xaxis": axis("Fold", dtick=1 + len(folds) // 15), "yaxis": PERCENT, "hovermode": "closest"}
+    layout = {
+        "xaxis": axis("Fold", dtick=1 + len(folds) // 15),
+        "yaxis": PERCENT,
+        "hovermode": "closest",
+        "bargap": 0.45,
+    }
     return Chart("Fold by fold", "A real edge shows in most folds, whatever the seed.", traces, layout)
 
 
@@ -216,7 +226,7 @@ def _trades(decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:
     traces.append(held | {"fillcolor": charts.faint(FOX), "line": held["line"] | {"shape": "hv"}})
     layout = {
         "xaxis": {"anchor": "y2"},
-        "yaxis": {"domain": [0.27, 1], "zeroline": False, "exponentformat": "none"},
+        "yaxis": {"domain": [0.27, 1], "zeroline": False, "tickformat": ",.9~g"},
         "yaxis2": {"domain": [0, 0.2], "range": [-1.1, 1.1], "dtick": 1, "fixedrange": True},
         "hovermode": "closest",
     }

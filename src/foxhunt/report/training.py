@@ -7,7 +7,7 @@ import numpy as np
 from foxhunt.forecaster.controllers import REMEDIES
 from foxhunt.forecaster.learner import REASONS
 from foxhunt.report import charts
-from foxhunt.report.charts import GREY, INK, PERCENT, axis, band, colour, dots, line
+from foxhunt.report.charts import INK, PERCENT, axis, band, colour, dots, line
 from foxhunt.report.folder import Health
 from foxhunt.report.page import Block, Chart, Notes, Section, Table
 
@@ -82,16 +82,14 @@ def _taus(health: Health) -> Chart:
                 height = np.interp(steps, step, tau[:, bucket, 1])
                 traces.append(dots(steps, height, f"Bucket {bucket} {remedy}", INK, symbol, 10))
     marks = {"phase 2": health["transition_step"][-1, -1], "kept": health["checkpoint_step"][-1, -1]}
-    shapes = [
-        {
-            **{"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1},
-            "line": {"color": GREY, "width": 1, "dash": "dot"},
-            "label": {"text": name, "textposition": place, "font": {"size": 11}, "yanchor": "bottom"},
-        }
-        for (name, at), place in zip(marks.items(), ("end", "start"), strict=True)
-        if at > 0
-    ]
-    layout = {"xaxis": axis("Step"), "yaxis": axis("tau, in rows", type="log", dtick=1), "shapes": shapes}
+    marks = {name: at for name, at in marks.items() if at > 0}
+    label = {"yref": "paper", "showarrow": False, "xanchor": "left", "bgcolor": "#fff"}
+    layout = {
+        "xaxis": axis("Step"),
+        "yaxis": axis("tau, in rows", type="log", dtick=1),
+        "shapes": [charts.rule(at) for at in marks.values()],
+        "annotations": [label | {"text": name, "x": at, "y": y} for y, (name, at) in enumerate(marks.items())],
+    }
     caption = "Median and range of each bucket, and its bounds (dashed), in one forecaster of the last fold."
     return Chart("Time constants by bucket", caption, traces, layout, height=340)
 
