@@ -132,6 +132,12 @@ def test_a_damaged_file_is_named_and_the_old_report_stays(run_folder, name):
     assert (run_folder / "report.html").read_text() == "old"
 
 
+def test_health_records_that_do_not_name_their_members(run_folder):
+    path = run_folder / "health.jsonl"
+    path.write_text(path.read_text().replace('"fold": [0, 1], "member": [0, 0], ', ""))
+    assert "Member 1: phase 1 ended at step 100" in write_report(run_folder).read_text(encoding="utf-8")
+
+
 def test_repeated_and_torn_health_lines(run_folder):
     path = run_folder / "health.jsonl"
     path.write_text(path.read_text() * 2 + '{"stage": "tra')

@@ -63,3 +63,15 @@ def read_health(folder: Path) -> dict[str, Health]:
         stage: {name: np.array([records[epoch][name] for epoch in sorted(records)]) for name in records[min(records)]}
         for stage, records in stages.items()
     }
+
+
+def member_names(health: Health) -> list[str]:
+    """Such as "fold 0, member 1", or only each member's place where the records do not say more."""
+    if "fold" in health and "member" in health:
+        return [f"fold {f}, member {m}" for f, m in zip(health["fold"][0], health["member"][0], strict=True)]
+    return [f"member {index}" for index in range(max(v.shape[1] for v in health.values() if v.ndim > 1))]
+
+
+def figures(health: Health) -> Health:
+    """Without the entries that only say whose record it is."""
+    return {name: values for name, values in health.items() if values.ndim > 1 and name not in ("fold", "member")}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from foxhunt.errors import ConfigError, StoreError
-from foxhunt.report.folder import read_health
+from foxhunt.report.folder import figures, member_names, read_health
 
 
 def write_tensorboard(folder: Path | str) -> Path:
@@ -21,15 +21,14 @@ def write_tensorboard(folder: Path | str) -> Path:
     if not stages:
         raise StoreError(f"{folder} has no health.jsonl, so there is no training to show in TensorBoard.")
     for stage, health in stages.items():
-        epochs, folds, members = (health.pop(name) for name in ("epoch", "fold", "member"))
-        for index, (fold, member) in enumerate(zip(folds[0], members[0], strict=True)):
-            run = out / stage / f"fold_{fold}_member_{member}"
+        for index, member in enumerate(member_names(health)):
+            run = out / stage / member.replace(",", "").replace(" ", "_")
             shutil.rmtree(run, ignore_errors=True)
             # Given as text that starts with no scheme, the path can never be taken for a cloud bucket.
             with SummaryWriter(str(run.resolve())) as writer:
-                for name, values in health.items():
+                for name, values in figures(health).items():
                     for place in np.ndindex(values.shape[2:]):
                         tag = "/".join([stage, "_".join([name, *map(str, place)])])
-                        for epoch, value in zip(epochs, values[:, index][(..., *place)], strict=True):
+                        for epoch, value in zip(health["epoch"], values[:, index][(..., *place)], strict=True):
                             writer.add_scalar(tag, float(value), int(epoch))
     return out

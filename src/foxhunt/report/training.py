@@ -8,7 +8,7 @@ from foxhunt.forecaster.controllers import REMEDIES
 from foxhunt.forecaster.learner import REASONS
 from foxhunt.report import charts
 from foxhunt.report.charts import INK, PERCENT, axis, band, colour, dots, line
-from foxhunt.report.folder import Health
+from foxhunt.report.folder import Health, figures, member_names
 from foxhunt.report.page import Block, Chart, Notes, Section, Table
 
 _MOST_EVENTS = 20
@@ -96,8 +96,8 @@ def _taus(health: Health) -> Chart:
 
 def _events(health: Health) -> Notes:
     lines, alarms = [], []
-    for index, (fold, member) in enumerate(zip(health["fold"][-1], health["member"][-1], strict=True)):
-        who, last = f"Fold {fold}, member {member}", {name: v[-1, index] for name, v in health.items() if v.ndim > 1}
+    for index, member in enumerate(member_names(health)):
+        who, last = member.capitalize(), {name: values[-1, index] for name, values in figures(health).items()}
         if ending := _ENDINGS.get(REASONS[last["transition_reason"]]):
             lines.append(f"{who}: phase 1 ended at step {last['transition_step']:,}, when {ending}.")
         for remedy in REMEDIES:
@@ -128,8 +128,8 @@ def _last_epoch(stage: str, health: Health) -> Table:
 
     rows = [
         [name, *(written(np.ravel(pick(values[-1].astype(float), 0))) for pick in (np.min, np.median, np.max))]
-        for name, values in sorted(health.items())
-        if values.ndim in (2, 3) and name not in ("fold", "member")
+        for name, values in sorted(figures(health).items())
+        if values.ndim <= 3
     ]
     title = f"The {stage}'s last health record"
     return Table(title, ["", "Lowest member", "Median", "Highest"], rows, wide=True, folded=True)
