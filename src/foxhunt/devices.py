@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import jax
@@ -23,6 +24,7 @@ def ask_for_repeatable_bits() -> None:
 
 def find_devices(choice: str) -> list[Device]:
     """Every device of the kind chosen: "cpu", "gpu", or "auto" for the GPUs if there are any."""
+    ask_for_repeatable_bits()
     if choice != "cpu":
         try:
             return jax.local_devices(backend="gpu")
@@ -34,6 +36,23 @@ def find_devices(choice: str) -> list[Device]:
     return jax.local_devices(backend="cpu")
 
 
+@cache
+def compiler_options(device: Device) -> dict[str, Any]:
+    """XLA options for training on `device`.
+
+    On a GPU they ask for repeatable bits even if JAX started before foxhunt could set the flag. On the CPU they keep
+    XLA's vector library to matrix products, since its reductions are several times slower than XLA's own.
+    """
+    if device.platform == "gpu":
+        return {} if f"{_REPEATABLE}=false" in os.environ.get("XLA_FLAGS", "") else {_REPEATABLE[2:]: True}
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    try:
+        jax.jit(abs).lower(jax.device_put(1.0, device)).compile(options)  # type: ignore[arg-type]
+    except jax.errors.JaxRuntimeError:  # The option is experimental, and a later XLA may not know it.
+        return {}
+    return options
+
+
 def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -41,5 +60,6 @@ def cpu_cores() -> int:
 @contextmanager
 def exact_on_host() -> Iterator[None]:
     """Inside, JAX computes in float64 on the CPU: features and money come out the same whatever trains the model."""
+    ask_for_repeatable_bits()
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
         yield

@@ -19,3 +19,7 @@ class StoreError(FoxhuntError):
 
 class TrainingError(FoxhuntError):
     """Training produced a value that is not finite."""
+
+
+class DataWarning(UserWarning):
+    """The job goes on, but its data is not what the model knows."""

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from foxhunt.devices import Device, cpu_cores
+from foxhunt.devices import Device, compiler_options, cpu_cores
 from foxhunt.errors import TrainingError
 
 Health = dict[str, Any]
@@ -94,7 +94,9 @@ class Trainer:
         if done < learner.epochs:
             # Compiling up front keeps the threads below from each compiling the same program.
             programs = {
-                home: epoch.lower(states[homes.index(home)], dealt[homes.index(home)], shared[home]).compile()
+                home: epoch.lower(states[homes.index(home)], dealt[homes.index(home)], shared[home]).compile(
+                    compiler_options(home)
+                )
                 for home in shared
             }
 

@@ -46,7 +46,7 @@ class BarMarket(Section):
         open_ = np.append(100.0, close[:-1])
         wicks = 1 + rng.exponential(self.volatility / 3, (2, self.rows))
         high, low = np.maximum(open_, close) * wicks[0], np.minimum(open_, close) / wicks[1]
-        volume = np.ceil(rng.lognormal(6, 0.5, self.rows) * (1 + np.abs(noise)))
+        volume = np.ceil(rng.lognormal(6, 0.5, self.rows) * (1 + np.abs(returns) / self.volatility))
         source = Source("simulated", self.rows, symbol=f"simulated {self.edge}", simulated=True)
         return Series(START + _INTERVAL * np.arange(self.rows), close, source, "UTC", Bars(open_, high, low, volume))
 

@@ -63,6 +63,13 @@ def walk_forward(rows: int, settings: SplitSettings, longest: int) -> list[Fold]
     ]
 
 
+def refit_fold(last: Fold) -> Fold:
+    """A fold with no test part, whose validation part ends with the data."""
+    rows, gap = last.test.stop, last.validation.start - last.train.stop
+    start = rows - len(last.validation)
+    return Fold(range(start - gap), range(start, rows), range(rows, rows))
+
+
 def _rows_needed(settings: SplitSettings, longest: int, gap: int) -> int:
     """The fewest rows that leave labelled rows in every part."""
     before = 1 - settings.test_fraction

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from foxhunt.data.series import Series
+from foxhunt.data.series import DAY, Series
 from foxhunt.devices import exact_on_host
 from foxhunt.features import bars, book
 from foxhunt.features.filters import Row, State, Tick, log_ratio, poles, ratio, running_mean
@@ -20,7 +20,6 @@ REGIME = ("volatility_fast", "volatility_slow", "spread", "activity")
 WARM_UP = 32
 """Rows before the volatility estimate is fit to scale a label or a reward."""
 
-_DAY = 86_400 * 10**9
 _LIMIT = 8.0
 _LARGEST_CHANGE = 20.0
 _EXTRA_POLE = float(poles(5000)[0])
@@ -98,7 +97,7 @@ class Features:
         common = [log_ratio(fast, volatility), log_ratio(volatility, slow)]
         # A book seldom covers enough days to learn a daily pattern: there the time would only name the row.
         if self.kind == "bars":
-            angle = (row["time"] % _DAY).astype(jnp.float64) * (2 * np.pi / _DAY)
+            angle = (row["time"] % DAY).astype(jnp.float64) * (2 * np.pi / DAY)
             common += [jnp.sin(angle), jnp.cos(angle)]
         extra, extra_x = _standardise_extra(state, row["extra"])
 

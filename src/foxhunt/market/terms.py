@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from foxhunt.data.hours import daily_close
-from foxhunt.data.series import Series
+from foxhunt.data.series import DAY, MINUTE, Series
 from foxhunt.errors import ConfigError
 from foxhunt.market.settings import MarketSettings, RiskSettings
 
-DAY = 86_400 * 10**9
-_MINUTE = 60 * 10**9
-_LATE_ROWS = 5 * _MINUTE
+_LATE_ROWS = 5 * MINUTE
 """How long after the usual close a straggling row still belongs to the day that is ending."""
 _PLACEHOLDER_BPS = 0.5
 _BP = 1e-4
@@ -102,7 +100,7 @@ def settle(market: MarketSettings, risk: RiskSettings, series: Series, train_row
     every = market.decide_every or (100 if book else 1)
     close, flat_lead = _hours(risk, series, train_rows, every)
     if close is not None and risk.close_time is None:
-        notes.append(f"The day's last row is taken to be at {close // _MINUTE // 60:02}:{close // _MINUTE % 60:02}.")
+        notes.append(f"The day's last row is taken to be at {close // MINUTE // 60:02}:{close // MINUTE % 60:02}.")
     levels = np.clip(market.levels, 0 if market.long_only else -risk.max_exposure, risk.max_exposure)
     maker_per_unit = market.fee_per_unit if market.maker_fee_per_unit is None else market.maker_fee_per_unit
     terms = Terms(
@@ -152,4 +150,4 @@ def _hours(risk: RiskSettings, series: Series, train_rows: int, every: int) -> t
         )
     # One more decision must fit in before the last row, or its order would fill the next morning.
     interval = int(np.median(np.diff(series.time[:train_rows])))
-    return close, round(risk.flat_before_close * _MINUTE) + every * interval
+    return close, round(risk.flat_before_close * MINUTE) + every * interval

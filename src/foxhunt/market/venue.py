@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from foxhunt.data.series import Floats, Ints, Series
+from foxhunt.data.series import DAY, Floats, Ints, Series
 from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote, offers, resting_price
-from foxhunt.market.terms import DAY, Terms, row_volume
+from foxhunt.market.terms import Terms, row_volume
 
 _YEAR = 365 * DAY
 

@@ -17,10 +17,11 @@ from foxhunt.features.stream import REGIME, WARM_UP, Observation
 from foxhunt.market.tape import last_step, record
 from foxhunt.market.terms import Terms
 from foxhunt.market.venue import Venue
-from foxhunt.trader.inputs import Scales, find_scales, per_volatility, standardise, touch_cost
+from foxhunt.trader.inputs import Scales, per_volatility, standardise, touch_cost
 from foxhunt.trader.learner import TraderLearner
 from foxhunt.trader.network import Network, Shape
 from foxhunt.trader.policy import Values, acting_values
+from foxhunt.trader.relevance import find_scales
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.validation import LONGEST_STRETCH
 from foxhunt.trader.world import Member, Part, World
@@ -57,7 +58,7 @@ def shape_of(feature_names: Sequence[str], forecast_inputs: int, terms: Terms) -
 def blank(settings: TraderSettings, shape: Shape) -> Committee:
     """The names, shapes and types of a committee's tensors."""
     keys = jax.random.split(jax.random.key(0), settings.seeds)
-    sizes = ((shape.inputs,), (shape.inputs,), (shape.inputs + 1,), ())
+    sizes = ((shape.inputs,), (shape.inputs,), (shape.inputs + 1,) * 2, (shape.inputs + 1,), ())
     scales = Scales(*(jax.ShapeDtypeStruct(size, np.float32) for size in sizes))
     return Committee(jax.eval_shape(jax.vmap(partial(Network, settings, shape)), keys), scales)
 
@@ -93,6 +94,13 @@ def prepare(
     stretch = int(np.clip(len(folds[0].validation) // every // 4, 1, LONGEST_STRETCH))
     learner = TraderLearner(settings, shape_of(feature_names, forecasts.shape[2], terms), every, stretch)
     return learner, jax.tree.map(lambda *leaves: np.stack(leaves), *members), world
+
+
+def require_steps(venue: Venue, folds: list[Fold]) -> None:
+    """Raise DataError if a part is too short for a whole decision."""
+    for fold in folds:
+        _part(venue, fold.train)
+        _part(venue, fold.validation)
 
 
 def fit(learner: TraderLearner, members: Member, world: World, trainer: Trainer) -> list[Committee]:

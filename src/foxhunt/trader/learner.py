@@ -1,12 +1,14 @@
 """One trader's training: act, store, sample, learn. An epoch of it is one compiled call."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from foxhunt.features.labels import SKIP
@@ -24,8 +26,19 @@ _CLIP = 3.0
 """Gradients are clipped at this many times their usual norm."""
 _PRIORITY_FLOOR = 0.2
 """The share of the usual TD error added to every step's, which bounds the importance weights."""
+_ADAM = optax.scale_by_adam(b2=0.99)
 _SIGNALS = ("gradient_norm", "td_error", "aux_accuracy")
 _COUNTS = ("n_down", "n_up", "n_skip")
+
+
+class Draws(NamedTuple):
+    """The random numbers of one update."""
+
+    chance: Array
+    jitter: Array
+    hindsight: Array
+    tau: Array
+    next_tau: Array
 
 
 class State(NamedTuple):
@@ -69,17 +82,17 @@ class TraderLearner:
             network=network,
             directions=directions,
             target=target,
-            optimizer=self._optimizer().init(network),
+            optimizer=_ADAM.init(ravel_pytree(network)[0]),
             replay=replay.new_replay(settings.replay),
             episodes=collector.Episodes(rows, jnp.zeros(settings.episodes)),
             signals={name: signal.new_signal() for name in _SIGNALS},
             kept=validation.Kept(target, jnp.zeros((), jnp.int32), jnp.zeros(validation.STRETCHES)),
         )
 
-    def update(self, state: State, member: Member, world: World) -> tuple[State, dict[str, Array]]:
+    def update(self, member: Member, world: World, state: State, draws: Draws) -> tuple[State, dict[str, Array]]:
         settings, levels = self.settings, self.shape.levels
         progress = state.step / self._updates
-        chance, jitter, hindsight, tau, next_tau = self._draw(member, state.step)
+        chance, jitter, hindsight, tau, next_tau = draws
         online, uncap, directions = jax.vjp(lambda net: cap_weights(net, state.directions), state.network, has_aux=True)
 
         # Act.
@@ -98,7 +111,6 @@ class TraderLearner:
         place, batch, weight = replay.sample(
             memory, jitter, jnp.minimum(_FIRST_BETA + 2 * (1 - _FIRST_BETA) * progress, 1)
         )
-        hindsight = hindsight < settings.hindsight_fraction
         targets = losses.targets_of(
             settings, self.every, world, member, batch, online, state.target, hindsight, next_tau
         )
@@ -111,17 +123,14 @@ class TraderLearner:
         gradient, (td_error, figures) = jax.grad(losses.loss, 1, has_aux=True)(
             settings, online, member, x, batch, targets, weight, mask, tau
         )
-        (gradient,) = uncap(gradient)
-        norm = optax.tree.norm(gradient)
-        shrink = jnp.minimum(_CLIP * _usual(state.signals["gradient_norm"], norm) / (norm + 1e-12), 1)
-        change, optimizer = self._optimizer().update(optax.tree.scale(shrink, gradient), state.optimizer, state.network)
+        network, optimizer, norm = self._descend(state, *uncap(gradient))
 
         counts = dict(zip(_COUNTS, ((batch.label == label).sum() for label in (0, 1, SKIP)), strict=True))
         accuracy = figures.pop("right") / jnp.maximum(counts["n_down"] + counts["n_up"], 1)
         seen = {"gradient_norm": norm, "td_error": figures["td_error"], "aux_accuracy": accuracy}
         state = State(
             step=state.step + 1,
-            network=optax.apply_updates(state.network, change),  # type: ignore[arg-type]
+            network=network,
             directions=directions,
             target=optax.incremental_update(online, state.target, settings.target_rate),  # type: ignore[arg-type]
             optimizer=optimizer,
@@ -144,13 +153,12 @@ class TraderLearner:
 
     def epoch(self, state: State, member: Member, data: World) -> tuple[State, dict[str, Array]]:
         settings = self.settings
-        state, log = jax.lax.scan(lambda s, _: self.update(s, member, data), state, length=settings.updates_per_epoch)
+        draws = self._draw(_key(member, state.step))
+        state, log = jax.lax.scan(partial(self.update, member, data), state, draws)
         rewards, held_out = validation.validate(settings, self.every, self.stretch, state.target, member, data)
         kept = validation.keep(state.kept, state.target, state.step // settings.updates_per_epoch, rewards)
         counts = {name: log[name].sum() for name in _COUNTS}
         return state._replace(kept=kept), {
-            "fold": member.fold,
-            "member": member.number,
             **{name: values.mean(0) for name, values in log.items()},
             **counts,
             **held_out,
@@ -158,7 +166,7 @@ class TraderLearner:
             "q_max": log["q_max"].max(),
             "mask_frac": counts["n_skip"] / sum(counts.values()),
             "aux_accuracy": state.signals["aux_accuracy"].value,
-            "relevant_inputs": member.scales.relevance.sum(),
+            "directions_admitted": (1 - member.scales.penalty).sum(),
             "kept_epoch": kept.epoch,
         }
 
@@ -176,30 +184,35 @@ class TraderLearner:
             + 64 * settings.width**2
         )
 
-    def _optimizer(self) -> optax.GradientTransformation:
+    def _descend(self, state: State, gradient: Network) -> tuple[Network, optax.OptState, Array]:
+        """One step of AdamW, and the gradient's norm. The moments are one flat vector, which takes far fewer kernels."""
         peak, updates = self.settings.learning_rate, self._updates
-        schedule = optax.warmup_cosine_decay_schedule(peak / 10, peak, updates // 30, updates, peak / 50)
-        return optax.adamw(schedule, b2=0.99, weight_decay=self.settings.weight_decay, mask=_matrices)
+        rate = optax.warmup_cosine_decay_schedule(peak / 10, peak, updates // 30, updates, peak / 50)(state.step)
+        flat, unflatten = ravel_pytree(gradient)
+        norm = jnp.sqrt((flat * flat).sum())
+        flat *= jnp.minimum(_CLIP * _usual(state.signals["gradient_norm"], norm) / (norm + 1e-12), 1)
+        change, optimizer = _ADAM.update(flat, state.optimizer)
 
-    def _draw(self, member: Member, step: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """All of an update's random numbers from one draw. Quantile levels come one from each equal slice of (0, 1)."""
+        def apply(weight: Array, change: Array) -> Array:
+            return weight - rate * (change + self.settings.weight_decay * (weight.ndim == 2) * weight)
+
+        return jax.tree.map(apply, state.network, unflatten(change)), optimizer, norm
+
+    def _draw(self, key: Array) -> Draws:
+        """An epoch's random numbers. Quantile levels come one from each equal slice of (0, 1)."""
         settings, n = self.settings, self.settings.quantiles
         ends = np.cumsum([collector.DRAWS * settings.episodes, settings.batch, settings.batch, n, n])
-        chance, jitter, hindsight, *levels = jnp.split(jax.random.uniform(_key(member, step), (ends[-1],)), ends[:-1])
-        tau, next_tau = ((jnp.arange(n) + uniform) / max(n, 1) for uniform in levels)
-        return chance.reshape(collector.DRAWS, -1), jitter, hindsight, tau, next_tau
+        uniform = jax.random.uniform(key, (settings.updates_per_epoch, ends[-1]))
+        chance, jitter, hindsight, *levels = jnp.split(uniform, ends[:-1], 1)
+        tau, next_tau = ((jnp.arange(n) + level) / max(n, 1) for level in levels)
+        chance = chance.reshape(len(chance), collector.DRAWS, -1)
+        return Draws(chance, jitter, hindsight < settings.hindsight_fraction, tau, next_tau)
 
 
 def _key(member: Member, step: Array | int) -> Array:
-    key = jax.random.key(member.seed)
-    for part in (_STREAM, member.fold, member.number, step + 1):
-        key = jax.random.fold_in(key, part)
-    return key
+    parts = jnp.array([_STREAM, member.fold, member.number, step + 1], jnp.int32)
+    return jax.lax.scan(lambda key, part: (jax.random.fold_in(key, part), None), jax.random.key(member.seed), parts)[0]
 
 
 def _usual(running: signal.Signal, before_any: Array | float) -> Array:
     return jnp.where(running.started, running.value, before_any)
-
-
-def _matrices(network: Network) -> Network:
-    return jax.tree.map(lambda leaf: leaf.ndim == 2, network)

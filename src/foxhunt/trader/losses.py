@@ -16,7 +16,7 @@ from foxhunt.trader.replay import Steps
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import Member, World, allowed_values, observe
 
-_DIRECTION_PRIOR = 0.1
+_FUTURE_PRIOR = 0.0
 _TILT_PRIOR = 0.003
 _RESTING_PRIOR = 0.05
 
@@ -164,20 +164,22 @@ def loss(
 
     auxiliary, right = auxiliary_loss(network.auxiliary(trunk), steps.label, weight)
     diversity = (weight[:, None] * (heads.future / span).var(1)).mean()
-    total = sum(parts.values()) + settings.auxiliary * auxiliary - settings.diversity * diversity + _prior(network)
+    total = (
+        sum(parts.values())
+        + settings.auxiliary * auxiliary
+        - settings.diversity * diversity
+        + _prior(network, member.scales.penalty)
+    )
 
     td_error = jnp.sqrt((targets.known * error**2).sum(1))
     figures = {"loss_auxiliary": auxiliary, "diversity": diversity, "td_error": td_error.mean(), "right": right}
     return total, (td_error, {"loss_resting": jnp.zeros(()), **parts, **figures, "q_min": q.min(), "q_max": q.max()})
 
 
-def _prior(network: Network) -> Array:
+def _prior(network: Network, penalty: Array) -> Array:
     """Shrinkage of the weights that are fitted to the noisy move. Weight decay under Adam cannot weigh evidence."""
-    heads, levels = network.direction.shape[1], len(network.shape.levels)
-    means = network.means.weight.reshape(len(network.means.weight), heads, -1)
-    resting = (means[..., 2 + levels :] ** 2).sum() / levels**2
-    return (
-        _DIRECTION_PRIOR * (network.direction**2).sum()
-        + _TILT_PRIOR * (means[..., 1] ** 2).sum()
-        + _RESTING_PRIOR * resting
-    ) / heads
+    levels, heads = network.shape.levels, network.direction.shape[1]
+    _, tilt, _, future, resting = network.by_part(jnp.vstack([network.means.weight, network.means.bias]))
+    direction = np.mean(np.square(levels)) * (penalty[:, None] * network.direction**2).sum()
+    rest = _RESTING_PRIOR * (resting[:-1] ** 2).sum() / len(levels) ** 2
+    return (direction + _TILT_PRIOR * (tilt**2).sum() + _FUTURE_PRIOR * (future**2).sum() + rest) / heads

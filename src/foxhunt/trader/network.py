@@ -15,6 +15,9 @@ from foxhunt.trader.inputs import Scales
 from foxhunt.trader.settings import TraderSettings
 
 _COSINES = 64
+_SCALARS = 3
+_REACH = 10.0
+"""Decisions that a drift is taken to last, per unit of the output that learns it."""
 
 _HIDDEN: dict[str, Callable[["Network"], Array]] = {
     "first.a": lambda net: net.first.a.weight,
@@ -62,7 +65,7 @@ class Network(eqx.Module):
     gate: Dense | None
     mean_hidden: Dense
     means: Dense
-    """Every head's value, tilt, future and resting gains, side by side so that they are one product."""
+    """Every head's value, tilt, reach, future and resting gains, side by side so that they are one product."""
     direction: Float[Array, "inputs_and_constant heads"]
     quantile_hidden: Dense
     cosine: Dense
@@ -80,7 +83,7 @@ class Network(eqx.Module):
         self.second = GRN(width, width, next(keys), learned_skip=False)
         self.gate = Dense(len(shape.regime), width, None) if settings.regime_gate else None
         self.mean_hidden = Dense(width, hidden, next(keys))
-        self.means = Dense(hidden, settings.heads * (2 + levels + shape.resting * levels**2), None)
+        self.means = Dense(hidden, settings.heads * (_SCALARS + levels + shape.resting * levels**2), None)
         self.direction = jnp.zeros((shape.inputs + 1, settings.heads), jnp.float32)
         self.quantile_hidden = Dense(width, hidden, next(keys))
         self.cosine = Dense(_COSINES, hidden, next(keys))
@@ -96,14 +99,23 @@ class Network(eqx.Module):
         return out * 2 * jax.nn.sigmoid(self.gate(jnp.stack([x[:, index] for index in self.shape.regime], 1)))
 
     def heads(self, x: Float[Array, "batch inputs"], trunk: Float[Array, "batch width"], scales: Scales) -> Heads:
-        """The drift is linear in the relevant inputs, and the trunk scales it by 0 to 2 as the situation deserves."""
-        levels = len(self.shape.levels)
-        out = self.means(jax.nn.elu(self.mean_hidden(trunk))).reshape(len(x), self.direction.shape[1], -1)
-        direction = self.direction * scales.relevance[:, None]
-        drift = (x @ direction[:-1] + direction[-1]) * (1 + jnp.tanh(out[..., 1]))
-        future = out[..., 2 : 2 + levels] * (scales.span * np.abs(np.float32(self.shape.levels)))
-        resting = out[..., 2 + levels :].reshape(len(x), -1, levels, levels) if self.shape.resting else None
-        return Heads(out[..., 0], drift, future, resting)
+        """The drift is linear in the relevant inputs, and the trunk scales it by 0 to 2 as the situation deserves.
+
+        A position's future is worth at most the cost of trading into it later, so it is learned in units of that cost:
+        a share that saturates as the drift grows, and a free remainder.
+        """
+        grid = np.float32(self.shape.levels)
+        value, tilt, reach, future, resting = self.by_part(self.means(jax.nn.elu(self.mean_hidden(trunk))))
+        direction = scales.basis @ self.direction
+        drift = (x @ direction[:-1] + direction[-1]) * (1 + jnp.tanh(tilt))
+        lasting = jnp.tanh(_REACH * reach * jax.lax.stop_gradient(drift.mean(1, keepdims=True)) / scales.span)
+        future = (lasting[..., None] * grid + future * np.abs(grid)) * scales.span
+        return Heads(value, drift, future, resting.reshape(*future.shape, -1) if self.shape.resting else None)
+
+    def by_part(self, means: Float[Array, "n outputs"]) -> tuple[Array, Array, Array, Array, Array]:
+        """Outputs or weights of `means` by head, as value, tilt, reach, future and resting."""
+        out, end = means.reshape(len(means), self.direction.shape[1], -1), _SCALARS + len(self.shape.levels)
+        return out[..., 0], out[..., 1], out[..., 2], out[..., _SCALARS:end], out[..., end:]
 
     def offsets(self, trunk: Float[Array, "batch width"], tau: Float[Array, " n"]) -> Float[Array, "batch levels n"]:
         """Quantiles of each position's return, less its mean.

@@ -47,12 +47,12 @@ def evaluate(settings: TraderSettings, network: Network, scales: Scales, x: Floa
     return acting_values(settings, network, trunk, network.heads(x, trunk, scales))
 
 
-def between(levels: tuple[float, ...], exposure: Array) -> Array:
+def between(levels: tuple[float, ...], exposure: Any, xp: Any = jnp) -> Any:
     """Weights on `levels` that interpolate to `exposure`: partial fills and rounding leave positions between them."""
     grid = np.array(levels, exposure.dtype)
     below, above = np.diff(grid, prepend=grid[0] - 1), np.diff(grid, append=grid[-1] + 1)
-    distance = jnp.clip(exposure, grid[0], grid[-1])[..., None] - grid
-    return jnp.maximum(1 - jnp.maximum(distance / above, -distance / below), 0)
+    distance = xp.clip(exposure, grid[0], grid[-1])[..., None] - grid
+    return xp.maximum(1 - xp.maximum(distance / above, -distance / below), 0)
 
 
 def action_values(

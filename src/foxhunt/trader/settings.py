@@ -18,9 +18,9 @@ class TraderSettings(Section):
     learning_rate: float = Field(1e-3, gt=0)
     """At its peak, after a short warm-up. It then falls along a cosine."""
     weight_decay: float = Field(0.3, ge=0)
-    discount: float = Field(0.97, ge=0, lt=1)
+    discount: float = Field(0.99, ge=0, lt=1)
     """Per decision."""
-    target_rate: float = Field(0.02, gt=0, le=1)
+    target_rate: float = Field(0.2, gt=0, le=1)
     """The share of the way that the target network moves toward the learning one at each update."""
 
     episodes: int = Field(256, ge=1)
@@ -38,8 +38,8 @@ class TraderSettings(Section):
 
     forecasts: bool = True
     """Whether the forecaster's output is among the inputs."""
-    relevance: float = Field(3.3, ge=0)
-    """The t-statistic on the training rows at which an input gets half of its weight on the direction. 0 admits all."""
+    relevance: float = Field(3.5, ge=0)
+    """The t-statistic on the training rows that an input needs to speak for a direction. 0 admits all."""
     regime_gate: bool = True
     spectral_norm: Literal["off", "hidden", "all"] = "hidden"
     """"hidden" caps each block's W_a and the heads' hidden layers; "all" adds W_b and the learned skip."""

@@ -56,9 +56,9 @@ def validate(
 
 
 def keep(kept: Kept, network: Network, epoch: Array, rewards: Float[Array, " stretches"]) -> Kept:
-    """Keep the latest checkpoint that is within a standard error of the best, so that luck does not end training early."""
+    """Keep the latest checkpoint that is within two standard errors of the best, so that luck does not end training early."""
     lead = rewards - kept.record
     first = epoch == 1
-    good = first | (lead.mean() >= -lead.std() / len(lead) ** 0.5)
+    good = first | (lead.mean() >= -2 * lead.std() / len(lead) ** 0.5)
     network, epoch = jax.tree.map(lambda new, old: jnp.where(good, new, old), (network, epoch), kept[:2])
     return Kept(network, epoch, jnp.where(first | (lead.mean() > 0), rewards, kept.record))

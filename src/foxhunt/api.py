@@ -1,0 +1,206 @@
+"""The verbs of the public API. Those that train import JAX only when called, so that reading data starts fast."""
+
+import os
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from foxhunt.config import Config, ConfigSource, checked, configure, data_settings
+from foxhunt.data import load as reading
+from foxhunt.data.describe import describe
+from foxhunt.data.series import Series
+from foxhunt.data.views import to_frame
+from foxhunt.errors import ConfigError, DataWarning, StoreError
+from foxhunt.results import Run
+from foxhunt.store.files import write_table
+from foxhunt.store.folder import require_free
+
+if TYPE_CHECKING:
+    from foxhunt.evidence.assess import FoldResult
+
+PathLike = str | os.PathLike[str]
+Edge = Literal["momentum", "reversion", "none", "sweeps", "imbalance"]
+
+_DEMO_FEE_BPS = 2.0
+
+
+def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series:
+    """Read and clean one instrument's bars, ticks or books, for any verb that takes `data`.
+
+    `data` is a path, a folder, a glob, a pandas, Polars or Arrow table, or a list of these. `options` are the
+    settings of reading, such as `symbol`, `timezone`, `resample` and `features`.
+    """
+    return reading.load(data, data_settings(config, options))
+
+
+def inspect(data: Any, *, config: ConfigSource = None, **options: Any) -> dict[str, Any]:
+    """What `load` reads, and each thing that it drops, repairs or assumes."""
+    return describe(load(data, config=config, **options))
+
+
+def run(
+    data: Any,
+    out: PathLike,
+    *,
+    config: ConfigSource = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> Run:
+    """Train a forecaster and a trader walk-forward, judge them out of sample after costs, and write the folder `out`.
+
+    `config` is a TOML file or a dict laid out like one. `options` override it, and are named as the command's flags:
+    `preset`, `seed`, `seeds`, `folds`, `fee_bps`, `slippage_bps`, `capital`, `device`, and so on.
+    """
+    return _train("run", data, configure(config, **options), Path(out), resume, overwrite, progress)
+
+
+def forecast(
+    data: Any,
+    out: PathLike,
+    *,
+    config: ConfigSource = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> Run:
+    """`run` for the forecaster alone: its out-of-sample forecasts and their scores, with no trading."""
+    return _train("forecast", data, configure(config, **options), Path(out), resume, overwrite, progress)
+
+
+def demo(
+    out: PathLike = "runs/demo",
+    *,
+    config: ConfigSource = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> Run:
+    """`run` on a simulated market with planted momentum, beside the best strategy that cannot see ahead."""
+    from foxhunt.data.simulate import BarMarket
+
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = configure(config, **{"preset": "quick", "fee_bps": _DEMO_FEE_BPS, "slippage_bps": 0.0, **given})
+    market = BarMarket()
+    series = market.series()
+
+    def best_strategy(results: "list[FoldResult]") -> dict[str, Any]:
+        terms = results[0].desk.venue.terms
+        target = market.best_strategy(series, terms.taker_rate + terms.slippage_rate).target
+        net = sum(result.desk.follow(target[result.fold.test]).net.sum() for result in results)
+        return {"best_strategy": {"net_return": float(net)}}
+
+    return _train("run", series, settings, Path(out), resume, overwrite, progress, best_strategy)
+
+
+def simulate(
+    out: PathLike | None = None,
+    *,
+    edge: Edge = "momentum",
+    book: bool = False,
+    best_for_bps: float | None = None,
+    overwrite: bool = False,
+    **market: Any,
+) -> pd.DataFrame:
+    """A simulated market with a planted `edge`, also written to `out` (CSV or Parquet) if that is given.
+
+    The edges "sweeps" and "imbalance" are of order books, and so is "none" with `book`. `market` takes `rows` and
+    `seed`, and for bars `strength`, `persistence` and `volatility`. With `best_for_bps`, bars get a column
+    `best_target`: the best strategy that cannot see ahead, at that one-way cost.
+    """
+    from foxhunt.data.simulate import BarMarket
+    from foxhunt.data.simulate_book import BookMarket
+
+    _require_new(out, overwrite)
+    kind = BookMarket if book or edge in ("sweeps", "imbalance") else BarMarket
+    model = checked(kind, {"edge": edge, **{name: value for name, value in market.items() if value is not None}})
+    if best_for_bps is not None and (kind is BookMarket or not best_for_bps >= 0):
+        raise ConfigError("--best-for-bps needs a market of bars, and a cost of 0 or more.")
+    series = model.series()
+    table = to_frame(series)
+    if best_for_bps is not None:
+        table["best_target"] = model.best_strategy(series, best_for_bps * 1e-4).target
+    if out is not None:
+        write_table(Path(out), table)
+    return table
+
+
+def predict(
+    run: Run | PathLike,
+    data: Any,
+    out: PathLike | None = None,
+    *,
+    start: Any = None,
+    holdout: bool = False,
+    report: PathLike | None = None,
+    max_units: float | None = None,
+    device: Literal["auto", "cpu", "gpu"] = "auto",
+    overwrite: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """The decisions of a run's saved model on `data`, starting flat, also written to `out` if that is given.
+
+    Rows before `start`, a row number or a time, only warm the model up; `holdout` starts where the study's holdout
+    does. `report` names a folder for the evidence and report of a run. `max_units` replaces the stored lot, and
+    `options` are the settings of reading. Data unlike the training data, or overlapping it, raises a DataWarning.
+    """
+    from foxhunt.devices import find_devices
+    from foxhunt.pipeline import study_of
+    from foxhunt.prediction import CARRIED_OVER, Prediction, first_row, held_out_start
+    from foxhunt.store.models import load_model
+
+    if holdout and start is not None:
+        raise ConfigError("--holdout and --start both say where to begin. Choose one.")
+    folder = run.folder if isinstance(run, Run) else Path(run)
+    model, asked = load_model(folder), configure(device=device, max_units=max_units)
+    model = replace(model, forecaster=model.forecaster.model_copy(update={"kernel": "auto"}))
+    if asked.market.max_units is not None:
+        model = replace(model, lot=replace(model.terms, max_units=asked.market.max_units).lot(0))
+    _require_new(out, overwrite)
+    if report is not None:
+        require_free(Path(report), resume=False, overwrite=overwrite)
+        if Path(report).resolve() == folder.resolve():
+            raise ConfigError("--report names the run's own folder, whose model it would replace. Choose another.")
+    series = load(data, config={"data": model.origin.reading.model_dump(include=set(CARRIED_OVER))}, **options)
+    config = configure(folder / "config.toml") if (folder / "config.toml").exists() else Config()
+
+    row, notes, rivals = first_row(series, start), [], []
+    if holdout:
+        row, note, rivals = held_out_start(study_of(config, folder), series, Run(folder).summary["trial"])
+        notes.append(note)
+    prediction = Prediction(model, series, row, find_devices(asked.device)[0])
+    for text in prediction.warnings:
+        warnings.warn(text, DataWarning, stacklevel=2)
+    if out is not None:
+        write_table(Path(out), prediction.traded.decisions)
+    if report is not None:
+        prediction.write_report(Path(report), config, rivals, notes, overwrite)
+    return prediction.traded.decisions
+
+
+def _train(
+    command: Literal["run", "forecast"],
+    data: Any,
+    config: Config,
+    folder: Path,
+    resume: bool,
+    overwrite: bool,
+    progress: bool,
+    addendum: Any = None,
+) -> Run:
+    require_free(folder, resume=resume, overwrite=overwrite)
+    series = reading.load(data, config.data)
+    from foxhunt.pipeline import Request, carry_out
+
+    return carry_out(command, series, config, Request(folder, resume, overwrite, progress, addendum))
+
+
+def _require_new(out: PathLike | None, overwrite: bool) -> None:
+    if out is not None and Path(out).exists() and not overwrite:
+        raise StoreError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")

@@ -1,0 +1,96 @@
+"""The command line's groups of flags. Each is the keyword option of the same name; None leaves it to the settings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+Device = Literal["auto", "cpu", "gpu"]
+
+
+@Parameter(name="*", group="Reading the data")
+@dataclass(frozen=True)
+class Reading:
+    symbol: str | None = None
+    """The instrument to take from files that hold several. A futures root, such as NQ, gives the front month."""
+    timezone: str | None = None
+    """The market's zone, such as America/New_York. Stamps without a zone are read in it."""
+    resample: str | None = None
+    """Join rows into bars: 5min, 500ticks or 1000volume."""
+    features: list[str] | None = None
+    """Columns of your own to give the models. Repeat the flag, or put commas between them."""
+    columns: list[str] | None = None
+    """What a column means, as role=name or role=number, such as close=Settle."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """For dates such as 01/02/2024 that the data cannot settle."""
+    date: str | None = None
+    """The day of a file whose stamps hold only the time."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for numbers such as 1,234 that the data cannot settle."""
+    stamp: Literal["start", "end"] | None = None
+    """Which end of its bar a stamp marks."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
+    """Scale bars to the adjusted close, where there is one. On by default."""
+    spread_unit: float | None = None
+    """The price of one unit of the spread column."""
+    funding_every: str | None = None
+    """How often funding is paid, such as 8h, where the column repeats the rate."""
+
+
+@Parameter(name="*", group="Training")
+@dataclass(frozen=True)
+class Training:
+    preset: Literal["quick", "standard", "full"] | None = None
+    """The sizes of the models and of their training. By default standard."""
+    config: Path | None = None
+    """A TOML file of settings. Flags override it."""
+    seed: int | None = None
+    """The same seed, data, settings and device give the same result."""
+    folds: int | None = None
+    """Walk-forward folds."""
+    device: Device | None = None
+    """By default a GPU if there is one."""
+    holdout: float | None = None
+    """Keep this last share of the rows out of this and every later run in the study."""
+    study: Path | None = None
+    """The folder that counts your trials. By default .foxhunt-study beside the run folder."""
+    resume: bool = False
+    """Go on with the run in the folder, from its last checkpoint."""
+    overwrite: bool = False
+    """Replace the run in the folder."""
+
+
+@Parameter(name="*", group="Trading")
+@dataclass(frozen=True)
+class Trading:
+    seeds: int | None = None
+    """Traders in each fold's committee."""
+    fee_bps: float | None = None
+    """Taker fee one way, in basis points. The default of 0.5 is a placeholder."""
+    maker_fee_bps: float | None = None
+    """Fee of a resting order. By default the taker's."""
+    fee_per_unit: float | None = None
+    """Taker fee in money per unit, such as per contract."""
+    slippage_bps: float | None = None
+    """Lost on each crossing fill. By default 0.5 if the data has no spread, else 0."""
+    capital: float | None = None
+    """Money that profit is measured against. By default 100,000."""
+    max_units: float | None = None
+    """Units held at full exposure. By default what the capital buys."""
+    multiplier: float | None = None
+    """Money that one unit earns when the price moves by 1. By default 1."""
+    long_only: bool | None = None
+    """Never go short."""
+    refit: bool | None = None
+    """Ship a model trained on the latest rows too, instead of the last fold's."""
+
+
+def options(*groups: Any) -> dict[str, Any]:
+    """The flags that were given, as keyword options."""
+    given = {name: value for group in groups if group for name, value in vars(group).items() if value is not None}
+    if "features" in given:
+        given["features"] = [name.strip() for names in given["features"] for name in names.split(",")]
+    return given

@@ -1,0 +1,89 @@
+"""Claiming a run folder: one writer at a time, nothing overwritten unasked, and a resume only of the same job."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from foxhunt.errors import ConfigError, StoreError
+from foxhunt.store.files import FORMAT, read_json, write_json, writing
+
+_JOB = "job.json"
+_OURS = (
+    "summary.json",
+    "report.html",
+    "model",
+    "decisions.parquet",
+    "forecasts.parquet",
+    "fills.parquet",
+    "curves.parquet",
+    "checkpoint",
+    "health.jsonl",
+    "tensorboard",
+    "config.toml",
+    _JOB,
+)
+"""In the order of their removal: a folder stops looking finished first, and stops looking like ours last."""
+
+
+def require_free(folder: Path, *, resume: bool, overwrite: bool) -> None:
+    """Refuse a folder where a new job would replace something that the user has not given up."""
+    if resume and overwrite:
+        raise ConfigError("--resume keeps the run in the folder and --overwrite replaces it. Choose one.")
+    if folder.exists() and not folder.is_dir():
+        raise StoreError(f"{folder} is a file, but a run needs a folder. Choose another --out.")
+    if (folder / _JOB).exists():
+        if not (resume or overwrite):
+            raise StoreError(
+                f"{folder} already holds a run. Choose another --out, go on with --resume, or replace it with --overwrite."
+            )
+    elif taken := [name for name in _OURS if (folder / name).exists()]:
+        raise StoreError(
+            f"{folder} is not a run folder, but holds {', '.join(taken)}, which a run would replace. Choose another --out."
+        )
+
+
+@contextmanager
+def claim(folder: Path, job: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False) -> Iterator[None]:
+    """Hold `folder` for `job`: the command, the data and every setting that decides the result, by name."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise StoreError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from None
+    try:
+        require_free(folder, resume=resume, overwrite=overwrite)
+        if resume and (folder / _JOB).exists():
+            _require_same(folder, read_json(folder / _JOB).get("job", {}), job)
+        else:
+            for name in _OURS:
+                remove(folder / name)
+            write_json(folder / _JOB, {"format_version": FORMAT, "job": job})
+        yield
+    finally:
+        lock.release()
+
+
+def remove(path: Path) -> None:
+    with writing(path):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _require_same(folder: Path, stored: Mapping[str, Any], job: Mapping[str, Any]) -> None:
+    """A setting that the stored job lacks was added by a later release, and is not a difference."""
+    differences = [
+        f"{name} was {was!r} and is now {job.get(name)!r}" for name, was in stored.items() if job.get(name) != was
+    ]
+    if differences:
+        raise ConfigError(
+            f"The run in {folder} cannot be resumed with other data or settings: {'; '.join(differences)}. "
+            f"Give the same again (--config {folder / 'config.toml'} does), or choose another --out."
+        )

@@ -1,0 +1,89 @@
+"""What a run writes while it trains: health records, and checkpoints to resume from."""
+
+import json
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+
+import numpy as np
+from jaxtyping import PyTree
+
+from foxhunt.errors import StoreError
+from foxhunt.store.files import write_bytes, writing
+from foxhunt.store.tensors import load_tree, save_tree
+from foxhunt.training import Health, Watcher
+
+
+class Journal(Watcher):
+    """Keeps `health.jsonl` and `checkpoint/` in a run folder, and passes the news on to `progress`."""
+
+    def __init__(self, folder: Path, folds: int, interval: float, progress: Watcher) -> None:
+        self._folder, self._folds, self._interval, self._progress = folder, folds, interval, progress
+        self._health = folder / "health.jsonl"
+        self._saved_at = time.monotonic()
+        self._unsaved = False
+        self._stop: int | None = None
+
+    def restore(self, stage: str, like: PyTree) -> tuple[int, int, PyTree] | None:
+        if not self._checkpoint(stage).exists():
+            return None
+        try:
+            states, facts, _ = load_tree(self._checkpoint(stage), like)
+        except StoreError as error:
+            raise StoreError(f"{error} Delete it to train the {stage} from the start.") from None
+        return facts["epoch"], facts["group"], states
+
+    def begin(self, stage: str, done: int, epochs: int) -> None:
+        """Drop the records of epochs that are about to be repeated, and any line that a crash cut short."""
+        lines = self._health.read_bytes().splitlines(keepends=True) if self._health.exists() else []
+        records = [(line, json.loads(line)) for line in lines if line.endswith(b"\n")]
+        kept = [line for line, record in records if record["stage"] != stage or record["epoch"] <= done]
+        write_bytes(self._health, b"".join(kept))
+        self._progress.begin(stage, done, epochs)
+
+    def epoch(
+        self, stage: str, done: int, epochs: int, health: Health, group: int, states: Callable[[], PyTree]
+    ) -> None:
+        self._unsaved = True
+        members = len(next(iter(health.values())))
+        fold, member = np.divmod(np.arange(members), members // self._folds)
+        arrays = {"fold": fold, "member": member, **health}
+        record = {"stage": stage, "epoch": done, **{name: values.tolist() for name, values in arrays.items()}}
+        with writing(self._health), self._health.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record) + "\n")
+        self._progress.epoch(stage, done, epochs, health, group, states)
+        stopping = self._stop is not None
+        if stopping or done == epochs or time.monotonic() - self._saved_at >= self._interval:
+            save_tree(self._checkpoint(stage), states(), {"epoch": done, "group": group})
+            self._saved_at = time.monotonic()
+            self._unsaved = done < epochs and self._stop is None
+        if self._stop is not None and not self._unsaved:
+            raise _stopped(self._stop)
+
+    @contextmanager
+    def saving_on_signals(self) -> Iterator[None]:
+        """Ctrl-C and SIGTERM let the epoch end and save it before they stop the run. A second one stops it at once."""
+
+        def handle(number: int, frame: FrameType | None) -> None:
+            if self._stop is not None or not self._unsaved:
+                raise _stopped(number)
+            self._stop = number
+
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        before = {number: signal.signal(number, handle) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _checkpoint(self, stage: str) -> Path:
+        return self._folder / "checkpoint" / f"{stage}.safetensors"
+
+
+def _stopped(number: int) -> BaseException:
+    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)

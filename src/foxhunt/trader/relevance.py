@@ -1,0 +1,102 @@
+"""Finding a fold's `Scales`, and with them how far each input may speak for a direction.
+
+With a few dozen inputs and an edge of a thousandth of the variance, an unrestrained fit finds directions in pure noise
+that seem to pay for their costs. So the weights from the inputs to the expected move get a Gaussian prior that is as wide
+as the training rows' evidence, and no wider.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from foxhunt.data.series import Floats
+from foxhunt.trader.inputs import LEAST_COST, Scales, raw_inputs, standardise
+
+_LEAST_FEATURE_SPREAD = 0.05
+_LEAST_FORECAST_SPREAD = 1e-4
+_CHUNK = 2**16
+_LEEWAY = 5.0
+"""Prior variance of the best input's weight about the common direction, in squared standard errors."""
+_STRICTER = 1.1
+"""An input that is set free alone must pass the bar by this factor, since nothing shrinks it afterwards."""
+_OPEN_PRIOR = 0.01
+"""Prior variance of every weight when relevance is switched off."""
+
+
+def find_scales(
+    features: np.ndarray,
+    forecasts: np.ndarray,
+    cost: np.ndarray,
+    holding: np.ndarray,
+    move: np.ndarray,
+    every: int,
+    bar: float,
+) -> Scales:
+    """From training rows, with `cost`, `holding` and the following `move` in volatilities."""
+    rows, block = len(move), 1 if every == 1 else 2 * every
+    size = block * max(1, _CHUNK // block)
+    parts = [slice(first, first + size) for first in range(0, rows, size)]
+
+    def raw(part: slice) -> Floats:
+        return raw_inputs(features[part], forecasts[part], cost[part]).astype(np.float64)
+
+    mean = sum(raw(part).sum(0) for part in parts) / rows
+    spread = np.sqrt(sum(((raw(part) - mean) ** 2).sum(0) for part in parts) / rows)
+    is_forecast = np.repeat([False, True, False], [features.shape[1], forecasts.shape[1], 1])
+    spread = np.maximum(spread, np.where(is_forecast, _LEAST_FORECAST_SPREAD, _LEAST_FEATURE_SPREAD))
+    scales = Scales(mean, spread, None, None, max(cost.mean() + holding.mean(), LEAST_COST))
+
+    count = len(spread) + 1
+    gram, link, noise = np.zeros((count, count)), np.zeros(count), np.full(count, 1e-30)
+    for part in parts:
+        x = np.pad(standardise(raw(part), scales, np), ((0, 0), (0, 1)), constant_values=1)
+        # Moves overlap when decisions are rows apart, so their noise is measured on sums over blocks.
+        sums = np.add.reduceat(x * move[part, None], np.arange(0, len(x), block))
+        gram, link, noise = gram + x.T @ x, link + sums.sum(0), noise + (sums**2).sum(0)
+
+    one_way = np.zeros(count, bool)
+    one_way[features.shape[1] : features.shape[1] + forecasts.shape[1] * 2 // 3] = True
+    variance = max(float(np.quantile(noise / np.maximum(np.diag(gram), 1), 0.9)), 1e-12)
+    prior = _prior(gram, link, noise, variance, one_way, bar) if bar else _OPEN_PRIOR * np.eye(count)
+    basis, penalty = _whiten(gram / rows, prior * rows / variance)
+    return Scales(*(np.asarray(value, np.float32) for value in scales._replace(basis=basis, penalty=penalty)))
+
+
+def _prior(gram: Floats, link: Floats, noise: Floats, variance: float, one_way: np.ndarray, bar: float) -> Floats:
+    """The covariance of the weights.
+
+    Inputs whose link to the move has a t-statistic above `bar` share one wide direction, since they are mostly noisy
+    views of one thing, and each gets a little leeway. Then any input that still passes `bar`, given those, is set free.
+    An input marked `one_way` is a forecast of direction, and counts only if it points the right way: cross-fitting
+    makes forecasts of pure noise point the wrong one.
+    """
+    power = np.maximum(np.diag(gram), 1)
+    statistic = np.where(one_way, np.maximum(link, 0), link) / np.sqrt(noise)
+    chance = expit(statistic**2 - bar**2)
+    share = chance * statistic**2 / max((statistic**2).max(), bar**2)
+    common = share**2 * link / power
+    explained = (common @ link) / max(common @ gram @ common, 1e-300)
+    prior = np.outer(common, common) * (explained * chance.max()) ** 2 + np.diag(_LEEWAY * share**2 * variance / power)
+
+    precision, pull = gram / variance, link / variance
+    caution = np.maximum(noise / power / variance, 1)
+    for _ in range(len(link)):
+        posterior = np.linalg.solve(np.eye(len(link)) + prior @ precision, prior)
+        left = pull - precision @ posterior @ pull
+        left = np.where(one_way, np.maximum(left, 0), left)
+        room = np.maximum(np.diag(precision - precision @ posterior @ precision), 1e-6 * power / variance)
+        best = np.argmax(left**2 / room / caution)
+        if left[best] ** 2 / room[best] / caution[best] < max(_STRICTER * bar, 1.1) ** 2:
+            break
+        prior[best, best] += (left[best] ** 2 - room[best]) / room[best] ** 2
+    return prior
+
+
+def _whiten(gram: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """A basis in which the squared error plus the prior's penalty curves equally in every direction, and that penalty.
+
+    The inputs are so alike that gradient descent on their own weights would barely move along their differences.
+    """
+    size, axes = np.linalg.eigh(prior)
+    root = axes * np.sqrt(np.maximum(size, 0))
+    curvature, turn = np.linalg.eigh(root.T @ gram @ root + np.eye(len(gram)))
+    return root @ turn / np.sqrt(curvature), 1 / curvature
