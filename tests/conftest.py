@@ -1,10 +1,16 @@
+import os
+import shutil
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import pytest
 from hypothesis import settings
 
+import foxhunt
 from foxhunt.devices import ask_for_repeatable_bits
+from markets import TINY, TINY_BOOK, tiny_bars
 
 ask_for_repeatable_bits()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -14,6 +20,16 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     default = Path(__file__).parents[2] / "shared" / "data"
     parser.addoption("--market-data", type=Path, default=default, help="folder of real market data")
+
+
+def pytest_configure(config):
+    """Workers and the commands that tests start share one cache of compilations, which goes when the tests end."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="foxhunt-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"]
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 def pytest_runtest_setup(item):
@@ -28,3 +44,17 @@ def market_data(request):
     if not folder.is_dir():
         pytest.skip(f"real market data is not at {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def bars_run(tmp_path_factory):
+    """A tiny run on bars with a strong planted edge. Leave its folder as it is."""
+    data = tiny_bars()
+    return SimpleNamespace(data=data, run=foxhunt.run(data, tmp_path_factory.mktemp("bars") / "run", config=TINY))
+
+
+@pytest.fixture(scope="session")
+def book_run(tmp_path_factory):
+    """A tiny run on a book whose imbalance predicts the next move. Leave its folder as it is."""
+    data = foxhunt.simulate(edge="imbalance", rows=30_000)
+    return SimpleNamespace(data=data, run=foxhunt.run(data, tmp_path_factory.mktemp("book") / "run", config=TINY_BOOK))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import foxhunt
 from foxhunt.data.series import Bars, Book, Series, Source
 from foxhunt.market.backtest import Desk
 from foxhunt.market.settings import MarketSettings, RiskSettings
@@ -10,6 +11,20 @@ from foxhunt.market.venue import Venue
 
 MINUTE = 60 * 10**9
 FREE = {"fee_bps": 0, "slippage_bps": 0}
+TINY = {
+    "split": {"folds": 2},
+    "forecaster": {"members": 2, "channels": 12, "embedding": 8, "head_width": 4, "epochs": 3, "streams": 8},
+    "trader": {"seeds": 2, "epochs": 5, "updates_per_epoch": 100, "batch": 128, "width": 16, "episodes": 64}
+    | {"replay": 4096, "learning_rate": 4e-3, "discount": 0.9},
+    "market": {"fee_bps": 1.0, "slippage_bps": 0.5},
+    "evidence": {"bootstrap_draws": 200, "random_draws": 2},
+}
+"""Settings that train in seconds. Every change of size in them, or in the number of rows, costs a compilation."""
+TINY_BOOK = TINY | {"split": {"folds": 1}, "market": {"fee_bps": 0.0, "decide_every": 40}}
+
+
+def tiny_bars(**changes):
+    return foxhunt.simulate(**{"rows": 12_000, "strength": 0.2, "persistence": 0.97} | changes)
 
 
 def bars(close, open=None, time=None, volume=None, spread=None, low=None, high=None, **more):

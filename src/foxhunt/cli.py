@@ -14,14 +14,13 @@ import foxhunt
 from foxhunt.api import Edge
 from foxhunt.errors import ConfigError, DataWarning, FoxhuntError, TrainingError
 from foxhunt.flags import Device, Reading, Trading, Training, options
-from foxhunt.report.tensorboard import write_tensorboard
-from foxhunt.report.terminal import print_summary
 
 app = App(
     name="foxhunt",
-    help="Train a forecaster and a trader on your own bars or order books, and learn whether they earn money after costs.",
+    help="Train a forecaster and a trader on your own bars or order books, and see if they earn money after costs.",
     version=foxhunt.__version__,
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 
@@ -135,6 +134,8 @@ def report(run: Path, /, *, tensorboard: bool = False) -> None:
     """
     opened = foxhunt.open_run(run)
     if tensorboard:
+        from foxhunt.report.tensorboard import write_tensorboard
+
         write_tensorboard(run)
     opened.report()
     _show(opened)
@@ -191,7 +192,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _keep_compilations() -> None:
-    """Compiling takes as long as a small run's training, so keep what is compiled. JAX's own variables override this."""
+    """Compiling takes as long as a small run's training, so keep its results. JAX's own variables override this."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "foxhunt"
     try:
         cache.mkdir(parents=True, exist_ok=True)
@@ -202,6 +203,8 @@ def _keep_compilations() -> None:
 
 
 def _show(run: foxhunt.Run) -> None:
+    from foxhunt.report.terminal import print_summary
+
     print_summary(run.summary, Console())
     print(_plain(f"Report: {run.folder / 'report.html'}"))
 

@@ -91,7 +91,7 @@ def first_row(series: Series, start: Any) -> int:
         row = int(np.searchsorted(series.time, moment.value))
     if not 0 <= row < len(series):
         raise ConfigError(
-            f"--start is {start}, outside the data, which has {len(series):,} rows up to {series.stamps()[-1]}."
+            f"--start is {start}, outside the data: {len(series):,} rows up to {series.stamps()[-1]}."
         )
     return row
 

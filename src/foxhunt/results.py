@@ -1,4 +1,4 @@
-"""A finished job's folder, as Python sees it."""
+"""A finished job's folder, as Python sees it. The report's code is imported late, since it brings JAX with it."""
 
 import os
 from functools import cached_property
@@ -8,9 +8,6 @@ from typing import Any
 import pandas as pd
 
 from foxhunt.errors import StoreError
-from foxhunt.report import write_report
-from foxhunt.report.folder import read_table
-from foxhunt.report.notebook import summary_html
 from foxhunt.store.files import read_json
 
 
@@ -45,14 +42,20 @@ class Run:
 
     def report(self) -> Path:
         """Build report.html afresh."""
+        from foxhunt.report import write_report
+
         return write_report(self.folder)
 
     def _table(self, name: str) -> pd.DataFrame:
+        from foxhunt.report.folder import read_table
+
         if self.verdict is None and name != "forecasts":
             raise StoreError(f"{self.folder} holds only forecasts, so it has no {name}.")
         return read_table(self.folder / f"{name}.parquet")
 
     def _repr_html_(self) -> str:
+        from foxhunt.report.notebook import summary_html
+
         return summary_html(self.summary)
 
     def __repr__(self) -> str:

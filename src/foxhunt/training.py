@@ -59,7 +59,7 @@ class Trainer:
     """Runs learners on `devices`.
 
     Members are batched in groups of one size, and a group's epoch is one compiled call. On GPUs the groups are as large
-    as memory allows and are dealt over the devices. On the CPU a group is one member, and each core takes one at a time.
+    as memory allows and are dealt over the devices. On the CPU a group is one member, and the cores share them out.
     """
 
     devices: list[Device]

@@ -59,4 +59,4 @@ class RiskSettings(Section):
     flat_before_close: float | None = Field(None, ge=0, le=720)
     """Be flat this many minutes before the daily close, and hold nothing overnight."""
     close_time: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?$")
-    """The stamp of each day's last row on the market's clock, such as "15:59". By default found in the training rows."""
+    """The stamp of each day's last row on the market's clock, such as "15:59". By default found in training rows."""

@@ -71,7 +71,7 @@ class Terms:
         return (clock - self.close + self.flat_lead) % DAY < self.flat_lead + _LATE_ROWS
 
     def boundaries(self, series: Series) -> np.ndarray:
-        """True where no label may look from the row before into this one: a roll, or a close that nothing is held over."""
+        """True where no label may look in from the row before: a roll, or a close that nothing is held over."""
         if self.flat_lead is None:
             return series.rolls()
         day = self.day(series.clock())

@@ -1,4 +1,4 @@
-"""A series as an order meets it: when it arrives, what is quoted there, whether it fills resting, what holding costs."""
+"""A series as an order meets it: its arrival, the quote there, whether it fills resting, what holding costs."""
 
 from functools import cached_property
 
@@ -101,7 +101,7 @@ def _first_below(values: Floats, first: Ints, stop: Ints, limit: Floats) -> Ints
         return found
     offset = first[live].min()
     at, stop, limit = first[live] - offset, stop[live] - offset, limit[live]
-    # minima[p][i] is the least of the 2**p values from i on; a query skips each such run that stays at or above its limit.
+    # minima[p][i] is the least of the 2**p values from i on; a query skips each run that is never below its limit.
     minima = [np.append(values[offset : offset + stop.max()], -np.inf)]
     while 2 ** len(minima) <= (stop - at).max():
         half, last = 2 ** (len(minima) - 1), minima[-1]

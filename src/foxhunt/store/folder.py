@@ -38,11 +38,11 @@ def require_free(folder: Path, *, resume: bool, overwrite: bool) -> None:
     if (folder / _JOB).exists():
         if not (resume or overwrite):
             raise StoreError(
-                f"{folder} already holds a run. Choose another --out, go on with --resume, or replace it with --overwrite."
+                f"{folder} already holds a run. Choose another --out, or add --resume or --overwrite."
             )
     elif taken := [name for name in _OURS if (folder / name).exists()]:
         raise StoreError(
-            f"{folder} is not a run folder, but holds {', '.join(taken)}, which a run would replace. Choose another --out."
+            f"{folder} holds no run, but a run would replace its {', '.join(taken)}. Choose another --out."
         )
 
 

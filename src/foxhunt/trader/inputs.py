@@ -21,7 +21,7 @@ class Scales(NamedTuple):
     penalty: Any
     """The prior's share of the curvature along each direction weight: 1 where the training rows have no say."""
     span: Any
-    """The usual cost of trading and holding a lot, in volatilities: about the most that a position's future is worth."""
+    """The usual cost of trading and holding a lot, in volatilities, which bounds what its future is worth."""
 
 
 def per_volatility(volatility: Any, decide_every: int, xp: Any = np) -> Any:

@@ -185,7 +185,7 @@ class TraderLearner:
         )
 
     def _descend(self, state: State, gradient: Network) -> tuple[Network, optax.OptState, Array]:
-        """One step of AdamW, and the gradient's norm. The moments are one flat vector, which takes far fewer kernels."""
+        """One step of AdamW, and the gradient's norm. The moments are one flat vector, which takes fewer kernels."""
         peak, updates = self.settings.learning_rate, self._updates
         rate = optax.warmup_cosine_decay_schedule(peak / 10, peak, updates // 30, updates, peak / 50)(state.step)
         flat, unflatten = ravel_pytree(gradient)

@@ -45,7 +45,7 @@ def targets_of(
     hindsight: Array,
     tau: Array,
 ) -> Targets:
-    """Double Q: from each level at the next decision, the learning network picks the order and the target one values it.
+    """Double Q: from each level at the next decision, the learning network picks and the target one values.
 
     A small trader does not move prices, so the steps marked in `hindsight` can learn from every action without bias.
     """

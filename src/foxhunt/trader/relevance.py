@@ -1,8 +1,8 @@
 """Finding a fold's `Scales`, and with them how far each input may speak for a direction.
 
 With a few dozen inputs and an edge of a thousandth of the variance, an unrestrained fit finds directions in pure noise
-that seem to pay for their costs. So the weights from the inputs to the expected move get a Gaussian prior that is as wide
-as the training rows' evidence, and no wider.
+that seem to pay for their costs. So the weights from the inputs to the expected move get a Gaussian prior that is as
+wide as the training rows' evidence, and no wider.
 """
 
 import numpy as np

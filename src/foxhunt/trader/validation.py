@@ -27,7 +27,7 @@ class Kept(NamedTuple):
 def validate(
     settings: TraderSettings, every: int, length: int, network: Network, member: Member, world: World
 ) -> tuple[Float[Array, " stretches"], dict[str, Array]]:
-    """Mean reward on each of many stretches of `length` decisions, spread evenly over the part, and the held-out figures."""
+    """Mean reward on each of many stretches of `length` decisions spread over the part, and held-out figures."""
     part = member.validation
     room = jnp.maximum(part.last - (length - 1) * every - part.first, 0)
     starts = part.first + (jnp.linspace(0, 1, STRETCHES) * room).astype(jnp.int32)
@@ -56,7 +56,7 @@ def validate(
 
 
 def keep(kept: Kept, network: Network, epoch: Array, rewards: Float[Array, " stretches"]) -> Kept:
-    """Keep the latest checkpoint that is within two standard errors of the best, so that luck does not end training early."""
+    """Keep the latest checkpoint that is within two standard errors of the best, so that luck decides little."""
     lead = rewards - kept.record
     first = epoch == 1
     good = first | (lead.mean() >= -2 * lead.std() / len(lead) ** 0.5)
