@@ -31,7 +31,7 @@ def find_devices(choice: str) -> list[Device]:
         except RuntimeError:
             if choice == "gpu":
                 raise ConfigError(
-                    'The device is "gpu", but JAX finds none. Install foxhunt's `cuda` extra, or use --device cpu.'
+                    'The device is "gpu", but JAX finds none. Install the `cuda` extra, or use --device cpu.'
                 ) from None
     return jax.local_devices(backend="cpu")
 
