@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from judged import HORIZONS, fold_results, judged, planted, walk
+from scipy.signal import lfilter
 
 from foxhunt.data.describe import describe
 from foxhunt.evidence.skill import score
 
 HOSTILE = '<script>window.hacked=1</script><img src=x onerror="window.hacked=1">[bold]'
 START = 2000
+DISCOUNT = 0.8
 
 
 def health_lines():
@@ -53,20 +55,24 @@ def write_run(folder, size):
     horizons = [{"horizon": h, "rows": len(up), "forecaster": scored, "linear": scored} for h in HORIZONS]
     summary |= {"command": "run", "capital": 1e5, "multiplier": 1.0, "data": describe(series), "assumptions": [HOSTILE]}
     summary |= {"device": "cpu", "versions": {"jax": "0"}, "forecast": {"confidence": 0.95, "horizons": horizons}}
+    outlook = lfilter([0.2], [1, -DISCOUNT], np.abs(signal[::-1]))[::-1][START:]
     decisions = {
         "row": np.arange(START, len(series)),
         "time": series.stamps()[START:],
         "price": series.price[START:],
         **{name: np.concatenate([getattr(ledger, name) for ledger in ledgers]) for name in ("exposure", "net")},
         **{f"move_{horizon}": signal[START:] * horizon**0.5 / 5 for horizon in HORIZONS},
-        **{f"q{q:02}": 0.2 * signal[START:] + z for q, z in {5: -1.6, 25: -0.7, 50: 0, 75: 0.7, 95: 1.6}.items()},
+        **{
+            f"q{q:02}": size * (outlook + z * (1 - DISCOUNT**2) ** -0.5)
+            for q, z in {5: -1.6, 25: -0.7, 50: 0, 75: 0.7, 95: 1.6}.items()
+        },
     }
     pd.DataFrame(decisions).to_parquet(folder / "decisions.parquet")
     pd.concat([ledger.fills for ledger in ledgers]).to_parquet(folder / "fills.parquet")
     curves.to_parquet(folder / "curves.parquet")
     (folder / "summary.json").write_text(json.dumps(summary, allow_nan=False))
     (folder / "health.jsonl").write_text("".join(health_lines()))
-    (folder / "config.toml").write_text(f"[data]\nsymbol = '{HOSTILE}'\n")
+    (folder / "config.toml").write_text(f"[data]\nsymbol = '{HOSTILE}'\n[trader]\ndiscount = {DISCOUNT}\n")
     return folder
 
 

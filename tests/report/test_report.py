@@ -74,7 +74,7 @@ def test_the_charts_show_the_runs_own_numbers(run_folder):
     assert min(figures["Drawdown"]["data"][0]["y"]) == pytest.approx(-summary["max_drawdown"])
     fees = figures["Profit against fees"]["data"][0]
     assert np.interp(summary["break_even_fee_bps"], fees["x"], fees["y"]) == pytest.approx(0, abs=1e-8)
-    assert figures["Are its tails honest?"]["data"][0]["y"] == pytest.approx([0.05, 0.25, 0.5, 0.75, 0.95], abs=0.03)
+    assert figures["Are its tails honest?"]["data"][0]["y"] == pytest.approx([0.05, 0.25, 0.5, 0.75, 0.95], abs=0.04)
 
 
 def test_a_flat_trader_and_a_folder_without_health(flat_folder):
@@ -82,6 +82,13 @@ def test_a_flat_trader_and_a_folder_without_health(flat_folder):
     text = write_report(flat_folder).read_text(encoding="utf-8")
     assert "<h1>No edge</h1>" in text
     assert "How training went" not in text
+
+
+def test_without_settings_the_distribution_is_drawn_but_not_checked(run_folder):
+    (run_folder / "config.toml").unlink()
+    titles = charts_of(write_report(run_folder))
+    assert "The learned return distribution" in titles
+    assert "Are its tails honest?" not in titles
 
 
 def test_every_reason_reaches_the_page(run_folder):

@@ -8,16 +8,16 @@ import pandas as pd
 
 from foxhunt.data.series import Floats
 from foxhunt.evidence.wording import counted
-from foxhunt.report.charts import FOX, GREY, INK, PERCENT, Trace, axis, band, bars, colour, dots, faint, line
+from foxhunt.report.charts import FOX, GREY, INK, PERCENT, Trace, axis, bars, colour, dots, faint, line
+from foxhunt.report.distribution import QUANTILES, distribution
 from foxhunt.report.folder import column_names, read_table
 from foxhunt.report.headline import Summary, number, scored_horizons
 from foxhunt.report.page import Block, Chart, Section, Table
 
-_QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 _MODELS = {"forecaster": ("Forecaster", FOX), "linear": ("Linear model", GREY)}
-_FAN_DECISIONS = 200
 _MOST_ROWS = 200_000
 _GROUPS = 10
+_NEVER = 0.01
 _LEAST_ROWS = 30
 """A frequency or a mean of fewer rows is mostly noise, and is not drawn."""
 
@@ -36,8 +36,8 @@ def section(folder: Path, summary: Summary) -> Section:
     level = _level(read_table(path, ["row", "price"]), summary)
     names = column_names(path)
     blocks += _expected_moves(path, level, [int(name[5:]) for name in names if name.startswith("move_")])
-    if _QUANTILES.keys() <= set(names):
-        blocks += _distribution(path, level, summary)
+    if summary.get("trades") and QUANTILES.keys() <= set(names):
+        blocks += distribution(folder, summary)
     return Section("Forecast", "What it expected", [*blocks, *([_scores(scores)] if scores else [])])
 
 
@@ -59,18 +59,21 @@ def _skill(scores: Scores, key: str, title: str, caption: str) -> Chart:
 
 
 def _calibration(scores: Scores) -> Chart:
-    traces, reach = [], [1 / 3]
+    traces, reach = [], []
     for index, entry in enumerate(scores):
         name = counted(entry["horizon"], "row")
         for side, symbol in (("up", "triangle-up"), ("down", "triangle-down"), ("flat", "circle")):
             bins = [item for item in entry["forecaster"]["calibration"][side] if item["rows"] >= _LEAST_ROWS]
+            # Where the price always moves, "never flat" is true but would squeeze the rest into a corner.
+            bins = [item for item in bins if max(item["forecast"], item["observed"]) > _NEVER]
             said, came, rows = ([item[key] for item in bins] for key in ("forecast", "observed", "rows"))
             style = {"legendgroup": name, "showlegend": side == "up", "text": [f"{side}, {n:,} rows" for n in rows]}
             traces += [dots(said, came, name, faint(colour(index), 0.8), symbol, 10, **style)] if bins else []
             reach += said
     layout = {"xaxis": axis("Forecast", **PERCENT), "yaxis": axis("Came true", **PERCENT), "hovermode": "closest"}
+    diagonal = _diagonal(min(reach, default=0) - 0.02, max(reach, default=1) + 0.02)
     caption = "Honest probabilities lie on the line. Triangles are up and down, and circles flat."
-    return Chart("Calibration", caption, [_diagonal(min(reach) - 0.02, max(reach) + 0.02), *traces], layout)
+    return Chart("Calibration", caption, [diagonal, *traces], layout)
 
 
 def _expected_moves(path: Path, level: Floats, horizons: list[int]) -> list[Chart]:
@@ -89,39 +92,6 @@ def _expected_moves(path: Path, level: Floats, horizons: list[int]) -> list[Char
     layout = {"xaxis": axis("Expected move"), "yaxis": axis("Mean move that followed"), "hovermode": "closest"}
     caption = "Test rows in tenths, by the move that the forecaster expected, in price units."
     return [Chart("Expected against actual moves", caption, [_diagonal(min(reach), max(reach)), *traces], layout)]
-
-
-def _distribution(path: Path, level: Floats, summary: Summary) -> list[Chart]:
-    every, first = summary["decide_every"], summary["folds"][0]["test"][0]
-    rows = np.concatenate([np.arange(f["test"][0], f["test"][1] - every, every) for f in summary["folds"]]) - first
-    picked, latest = rows[:: 1 + len(rows) // _MOST_ROWS], rows[-_FAN_DECISIONS:]
-    move, below, fan = level[picked + every] - level[picked], [], {}
-    for name in _QUANTILES:
-        quantile = read_table(path, [name])[name].to_numpy()
-        # A trader that learns no quantiles leaves nothing here to draw.
-        if not len(rows) or not np.isfinite(quantile[picked]).all():
-            return []
-        below.append(np.mean(move < quantile[picked]))
-        fan[name] = quantile[latest]
-    x = np.arange(-len(latest), 0)
-    traces = [
-        *band(x, fan["q05"], fan["q95"], FOX, 0.14),
-        *band(x, fan["q25"], fan["q75"], FOX, 0.3),
-        line(x, fan["q50"], "Median", FOX),
-        dots(x, level[latest + every] - level[latest], "What happened", INK, size=3.5),
-    ]
-    caption = "The trader's 50% and 90% bands for the move up to its next decision."
-    layout = {"xaxis": axis("Decisions before the end"), "yaxis": axis("Price units")}
-    labels, levels = [f"{level:.0%} quantile" for level in _QUANTILES.values()], list(_QUANTILES.values())
-    coverage = [
-        bars(labels, below, "Moves below it", faint(FOX, 0.8)),
-        dots(labels, levels, "Ideal", INK, "diamond", 9),
-    ]
-    honest = "Over the whole test period, how often the move fell below each predicted quantile."
-    return [
-        Chart("The learned return distribution", caption, traces, layout),
-        Chart("Are its tails honest?", honest, coverage, {"yaxis": PERCENT, "xaxis": {"type": "category"}}),
-    ]
 
 
 def _scores(scores: Scores) -> Table:

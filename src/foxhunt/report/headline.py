@@ -51,7 +51,7 @@ def headline(summary: Summary) -> Headline:
     data, verdict = summary["data"], summary.get("verdict") or ""
     files = [PurePath(name).name for name in data.get("files", [])]
     subject = data.get("symbol") or (files[0] if files else "Your data")
-    rows = f"{data['rows']:,} {data['interval']} bars" if data["kind"] == "bars" and data["interval"] else ""
+    rows = f"{data['rows']:,} bars of {data['interval']}" if data["kind"] == "bars" and data["interval"] else ""
     scope = f"{rows or counted(data['rows'], 'row')}, {moment(data['first_time'])} to {moment(data['last_time'])}"
     return Headline(
         subject=subject,

@@ -69,8 +69,9 @@ def _comparison(summary: Summary) -> Table:
         for name, r in results.items()
     ]
     if best := summary.get("best_strategy"):
-        rows.append(["Best strategy, knowing the simulator", share(best["net_return"]), "", "", ""])
-    caption = "All pay the same costs through the same ledger."
+        rows.append(["Simulator's best", share(best["net_return"]), "", "", ""])
+    caption = "All pay the same costs."
+    caption += " The simulator's best strategy is best on average, not on every path." * bool(best)
     if random := summary["baselines"].get("random"):
         caption += f" The trader beat {random['beaten']} of {counted(random['draws'], 'random trader')}."
     return Table("Side by side", ["", "Net", "Sharpe", "Drawdown", "Trades"], rows, caption, highlight_first=True)

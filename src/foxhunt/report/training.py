@@ -49,7 +49,7 @@ _PLOTS = (
     _Plot(
         "trader",
         "Trader: values and errors",
-        "A range of Q that keeps growing is a sign of divergence.",
+        "Q should level off as training goes on.",
         {"q_max": "Highest Q", "q_min": "Lowest Q", "td_error": "TD error"},
     ),
 )

@@ -1,0 +1,73 @@
+"""The trader's learned distribution of returns, against the returns that followed."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import lfilter
+
+from foxhunt.data.series import Floats
+from foxhunt.report.charts import FOX, INK, PERCENT, axis, band, bars, dots, faint, line
+from foxhunt.report.folder import read_table
+from foxhunt.report.headline import Summary
+from foxhunt.report.page import Chart
+
+QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
+
+_POINTS = 250
+_UNSEEN = 0.05
+"""The share of a discounted sum that may lie beyond the fold's end for it to count as known."""
+
+
+def distribution(folder: Path, summary: Summary) -> list[Chart]:
+    path, discount = folder / "decisions.parquet", _discount(folder)
+    table = read_table(path, ["time", "net"])
+    outcome = np.full(len(table), np.nan) if discount is None else _outcomes(table.net.to_numpy(), summary, discount)
+    known = np.flatnonzero(np.isfinite(outcome))
+    rows = known if len(known) else np.arange(len(table))
+    shown, fan, below = rows[:: 1 + len(rows) // _POINTS], {}, []
+    for name in QUANTILES:
+        quantile = read_table(path, [name])[name].to_numpy()
+        fan[name] = quantile[shown]
+        below.append(np.mean(outcome[rows] < quantile[rows]))
+    # A trader that learns no quantiles leaves nothing to draw.
+    if not (fan["q95"] > fan["q05"]).any():
+        return []
+
+    time = table.time.iloc[shown]
+    traces = [*band(time, fan["q05"], fan["q95"], FOX, 0.14), *band(time, fan["q25"], fan["q75"], FOX, 0.3)]
+    traces.append(line(time, fan["q50"], "Median", FOX))
+    if len(known):
+        traces.append(dots(time, outcome[shown], "What followed", INK, size=3.5))
+    caption = "The trader's 50% and 90% bands for its own discounted profit from each decision on."
+    layout = {"yaxis": axis("Price units, per unit of lot")}
+    charts = [Chart("The learned return distribution", caption, traces, layout, wide=not len(known))]
+    if len(known):
+        labels = [f"{level:.0%}" for level in QUANTILES.values()]
+        traces = [bars(labels, below, "Outcomes below it", faint(FOX, 0.8))]
+        traces.append(dots(labels, list(QUANTILES.values()), "Ideal", INK, "diamond", 9))
+        caption = "How often the discounted profit fell below each quantile that the trader gave."
+        layout = {"yaxis": PERCENT, "xaxis": axis("Quantile", type="category")}
+        charts.append(Chart("Are its tails honest?", caption, traces, layout))
+    return charts
+
+
+def _discount(folder: Path) -> float | None:
+    try:
+        return float(tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))["trader"]["discount"])
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def _outcomes(net: Floats, summary: Summary, discount: float) -> Floats:
+    """At each decision's row, the discounted profit that followed, in price units per unit of lot. Elsewhere NaN."""
+    every, first, outcome = summary["decide_every"], summary["folds"][0]["test"][0], np.full(len(net), np.nan)
+    for fold in summary["folds"]:
+        start, stop = (row - first for row in fold["test"])
+        rewards = (
+            np.diff(np.cumsum(net[start:stop])[::every]) * summary["capital"] / (summary["multiplier"] * fold["lot"])
+        )
+        steps = np.flatnonzero(discount ** np.arange(len(rewards), 0, -1.0) <= _UNSEEN)
+        if len(steps):
+            outcome[start + every * steps] = lfilter([1], [1, -discount], rewards[::-1])[::-1][steps]
+    return outcome
