@@ -38,6 +38,7 @@ BAD = {
     "open quote": (text(bars().assign(note="x")).replace("x", '"x', 1), "line 2: a quotation mark"),
     "zeroed block": (CLEAN[:500] + "\0" * 512 + CLEAN[1012:], r"line \d+: there are binary bytes"),
     "long line": (CLEAN + "9" * 2**21, "line 62.*limit of 1 MiB"),
+    "packed zeros": (gzip.compress(bytes(2**21)), "line 1: unpacked.*limit of 1 MiB"),
     "wide": ("time,close" + ",x" * 5000 + "\n", "limit of 4,096"),
     **{
         f"cut {form}": (FORMS[form](bars())[:-31], "truncated or corrupt")

@@ -190,7 +190,8 @@ def _clean_book(rows: Rows, notes: Notes) -> Rows:
 def flag_splits(rows: Rows, notes: Notes) -> None:
     """Note overnight jumps by a round ratio that dwarf the usual move. Nothing is changed."""
     close = rows.columns["close"]
-    mornings = np.flatnonzero(np.diff(rows.time // DAY)) + 1
+    midnights = np.arange(rows.time[0] // DAY + 1, rows.time[-1] // DAY + 1) * DAY
+    mornings = np.unique(np.searchsorted(rows.time, midnights))
     if not len(mornings) or rows.columns["low"].min() <= 0:
         return
     jumps = np.log(close[mornings - 1] / rows.columns["open"][mornings])

@@ -82,7 +82,7 @@ def _records(body: np.ndarray, label: str) -> np.ndarray:
         rows = body.reshape(-1, size)
         if (rows[:, :2] == body[:2]).all():
             return rows
-    view, position, kept = body.data, 0, []
+    view, position, kept = body.data, 0, list[memoryview]()
     while position < len(body):
         size = 4 * view[position]
         if size < 16 or position + size > len(body):

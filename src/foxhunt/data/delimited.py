@@ -28,7 +28,7 @@ _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?"
 _TYPES = (
     (re.compile(r"\d\.\d{1,5}E\+\d\d"), pa.string()),  # Perhaps an epoch that a spreadsheet has rounded.
-    (re.compile(r"\d{13,19}"), pa.int64()),
+    (re.compile(r"\d{10,19}"), pa.int64()),
     (re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"), pa.float64()),
     (re.compile(_ISO), pa.timestamp("ns")),
     (re.compile(_ISO + r"(Z|[-+]\d\d:?\d\d)"), pa.timestamp("ns", "UTC")),
@@ -60,7 +60,7 @@ def to_utf8(content: bytes, label: str) -> bytes:
 def read_delimited(content: bytes, label: str, notes: Notes, decimal: str | None = None) -> Table:
     """Columns whose first rows are plain numbers or ISO stamps are parsed at once. The rest stay text."""
     _check_text(content, label)
-    starts, lines = [], []
+    starts, lines = list[int](), list[str]()
     for match in _LINE.finditer(content):
         if len(lines) == SEARCHED_LINES or match.start() > 4 * MAX_LINE_BYTES:
             break

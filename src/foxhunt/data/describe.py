@@ -78,7 +78,7 @@ def _rolls(series: Series) -> list[dict[str, Any]]:
     return [
         {
             "row": int(row),
-            "time": _iso(series, row),
+            "time": _iso(series, int(row)),
             "from": series.contracts[series.contract[row - 1]],
             "to": series.contracts[series.contract[row]],
             "gap": 0.0 if series.roll_gap is None else float(series.roll_gap[row]),

@@ -46,8 +46,11 @@ def extract(table: Table, settings: DataSettings, notes: Notes) -> tuple[Rows, i
         columns["instrument_id"] = np.array(numbers)[id_codes]
 
     time_name = layout.names[roles["time"]]
-    says_utc = re.search(_SAYS_UTC, table.names[roles["time"]].lower()) or time_name == "gmttime"
-    says_utc = says_utc or re.search(rf"(time ?zone|stamps|times)\W+(are |in |is )*{_SAYS_UTC}", table.title.lower())
+    says_utc = (
+        time_name == "gmttime"
+        or re.search(_SAYS_UTC, table.names[roles["time"]].lower())
+        or re.search(rf"(time ?zone|stamps|times)\W+(are |in |is )*{_SAYS_UTC}", table.title.lower())
+    )
     kind = _kind(layout, stamps.time)
     stamp = "end" if kind != "bars" or time_name in ("closetime", "endtime") else vendor.stamp
     name = " ".join(filter(None, (vendor.name, table.form)))

@@ -166,10 +166,20 @@ def _drain(stream: IO[bytes], label: str, packed: int) -> bytes:
     while chunk := stream.read(16 * 2**20):
         content.write(chunk)
         _check_size(label, content.tell(), packed)
+        if content.tell() == len(chunk) > MAX_LINE_BYTES and _is_one_line(chunk):
+            raise DataError(
+                f"{label}, line 1: unpacked, the line is longer than the limit of {byte_size(MAX_LINE_BYTES)}. "
+                "The archive is corrupt, or holds no table."
+            )
         if content.tell() > ALWAYS_ALLOWED_BYTES:
             # Parsing takes at least as much again as what is already held.
             require_memory(content.tell(), f"Unpacking and reading the rest of {label}", LESS_DATA)
     return content.getvalue()
+
+
+def _is_one_line(start: bytes) -> bool:
+    lineless = (b"DBN", b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"{", b"[", b"\xef\xbb\xbf")
+    return b"\n" not in start and b"\r" not in start and not start.startswith(lineless)
 
 
 def _check_size(label: str, unpacked: int, packed: int) -> None:

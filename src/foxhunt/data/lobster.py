@@ -83,7 +83,7 @@ def read_pair(message: Part, orderbook: Part, settings: DataSettings, notes: Not
         raise DataError(f"{events.where(int(bad.argmax()))}: a LOBSTER message needs a time and a type from 1 to 7.")
 
     numbers = Numbers(books, range(len(books.columns)), settings.decimal, notes)
-    columns = {"time": time}
+    columns: dict[str, np.ndarray] = {"time": time}
     for offset, field in enumerate(("ask_price", "ask_size", "bid_price", "bid_size")):
         values = np.column_stack([numbers.read(i, minor=i >= 4) for i in range(offset, len(books.columns), 4)])
         columns[field] = values if offset % 2 else np.where(abs(values) < _EMPTY_LEVEL, values / _PRICE_SCALE, np.nan)

@@ -19,7 +19,7 @@ RULES = {
     "missing_prices": "Dropped {} rows without a closing price.",
     "zero_prices": "Took a price of exactly 0, far from the prices before it, as missing in {} rows.",
     "repaired_prices": "Filled a missing open, high or low from the same bar's other prices in {} bars.",
-    "high_below_low": "Set high and low to the largest and smallest of the bar's prices in {} bars with high below low.",
+    "high_below_low": "Reset high and low to the bar's largest and smallest price in {} bars with high below low.",
     "outside_range": "Widened high or low to take in the open and close in {} bars.",
     "missing_volume": "Set a missing or negative volume to 0 in {} rows.",
     "zero_volume": "Kept {} bars with zero volume.",

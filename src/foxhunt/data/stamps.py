@@ -134,6 +134,14 @@ class StampReader:
         return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
     def _from_numbers(self, index: int, column: pa.ChunkedArray) -> Stamps:
+        if pa.types.is_integer(column.type) and not column.null_count:
+            # The common case, quickly: epochs of one unit from 1990 to 2030, which no date in digits resembles.
+            least, most = (bound.as_py() for bound in pc.min_max(column).values())
+            for unit in (SECOND, 10**6, 10**3, 1):
+                if least * unit > 6.4e17 and most * unit < 1.9e18:
+                    time = _integers(column.cast(pa.int64()))
+                    time *= unit
+                    return Stamps(time, "UTC")
         values = np.asarray(column.cast(pa.float64(), safe=False))
         present = ~np.isnan(values)
         if not present.any():
@@ -370,4 +378,5 @@ def _try_cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | N
 
 
 def _integers(column: pa.ChunkedArray) -> Ints:
-    return np.concatenate([chunk.to_numpy() for chunk in column.fill_null(NO_TIME).chunks])
+    filled = column.fill_null(NO_TIME) if column.null_count else column
+    return np.concatenate([chunk.to_numpy() for chunk in filled.chunks])
