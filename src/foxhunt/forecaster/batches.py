@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
@@ -71,7 +70,9 @@ def training_rows(settings: ForecasterSettings, member: Member, step: Array) -> 
     ring = jnp.maximum(ring - (ring - 1) % settings.label_stride, 1)
     stream = jnp.arange(settings.streams)
     spaced = ring // settings.streams * stream + ring % settings.streams * stream // settings.streams
-    offset = jax.random.randint(jax.random.wrap_key_data(member.key), (), 0, ring)
+    # Pairs of streams take turns at which row of a stride they learn from.
+    spaced += stream // 2 % settings.label_stride - spaced % settings.label_stride
+    offset = (member.key[0] // 2).astype(jnp.int32) % ring
     place = start + (offset + spaced + (step * settings.sequence + jnp.arange(settings.sequence))[:, None]) % ring
     return jnp.where(place < hole, place, place + hole_stop - hole), jnp.where(place < hole, hole, stop)
 

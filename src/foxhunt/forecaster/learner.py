@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, UInt32
 
 from foxhunt.forecaster import controllers, validation
 from foxhunt.forecaster.batches import Batch, Data, Member, gather, training_rows
@@ -27,7 +27,6 @@ REASONS = ("none", "settled", "stalled", "budget")
 _ADAM = optax.scale_by_adam(b2=0.99)
 _LARGEST_GRADIENT = 1.0
 _STALLED_EPOCHS = 2
-_START, _DROPOUT, _REVIVAL = range(3)
 
 
 class Checkpoint(NamedTuple):
@@ -47,6 +46,9 @@ class State(NamedTuple):
     network: Network
     adam: optax.ScaleByAdamState
     average: Network
+    untrained: Network
+    """The first weights, for Controller D. Drawing new ones inside an epoch would cost seconds of compilation."""
+    dropout_key: UInt32[Array, " 2"]
     h: Float[Array, "streams channels"]
     transition_step: Int[Array, ""]
     transition_reason: Int[Array, ""]
@@ -77,7 +79,8 @@ class ForecastLearner:
 
     def start(self, member: Member, data: Data) -> State:
         settings, horizons = self.settings, len(self.settings.horizons)
-        network = Network(settings, data.x.shape[1], _key(member, _START, 0))
+        key_weights, key_dropout = jax.random.split(jax.random.wrap_key_data(member.key))
+        network = Network(settings, data.x.shape[1], key_weights)
         buckets = form_buckets(network.cell.log_tau, horizons)
         zero, worst = jnp.zeros((), jnp.int32), jnp.float32(jnp.finfo(jnp.float32).min)
         blank = jnp.zeros((self.stretch // settings.label_stride, validation.STRETCHES, horizons, OUTPUTS), jnp.float32)
@@ -86,6 +89,8 @@ class ForecastLearner:
             network=network,
             adam=_ADAM.init(network),
             average=network,
+            untrained=network,
+            dropout_key=jax.random.key_data(key_dropout),
             h=jnp.zeros((settings.streams, settings.channels), jnp.float32),
             transition_step=zero + NEVER,
             transition_reason=zero,
@@ -105,7 +110,7 @@ class ForecastLearner:
 
         def window(state: State, _: None) -> tuple[State, Health]:
             state, records = jax.lax.scan(step, state, length=self.settings.window_steps)
-            state = self.revive_dead_buckets(state, member, data.x.shape[1])
+            state = self.revive_dead_buckets(state)
             return self.end_phase_one_if_due(state, records["learning_rate"].sum()), records
 
         state, records = jax.lax.scan(window, state, length=self.settings.windows_per_epoch)
@@ -198,17 +203,17 @@ class ForecastLearner:
             transition_reason=jnp.where(now, reason, state.transition_reason),
         )
 
-    def revive_dead_buckets(self, state: State, member: Member, inputs: int) -> State:
+    def revive_dead_buckets(self, state: State) -> State:
         """Controller D's remedies."""
         if not self.settings.revive_buckets:
             return state
         vitals, due = state.vitals.prescribe(self.settings.window_steps, state.step)
         buckets = controllers.widen(state.buckets, due[:, REMEDIES.index("widened")])
         which = due[buckets.bucket_of, REMEDIES.index("revived")]
-        key_weights, key_tau = jax.random.split(_key(member, _REVIVAL, state.step))
         low, high = buckets.bounds[buckets.bucket_of].T
-        log_tau = jax.random.uniform(key_tau, low.shape, jnp.float32, low, high)
-        fresh = eqx.tree_at(lambda n: n.cell.log_tau, Network(self.settings, inputs, key_weights), log_tau)
+        # A bucket's channels lie scattered among the rest, so going by index spreads them between the bounds.
+        log_tau = low + (high - low) * (jnp.arange(len(low)) + 0.5) / len(low)
+        fresh = eqx.tree_at(lambda n: n.cell.log_tau, state.untrained, log_tau)
         mu, nu = (
             controllers.replace_channels(moment, optax.tree.zeros_like(fresh), which)
             for moment in (state.adam.mu, state.adam.nu)
@@ -244,7 +249,8 @@ class ForecastLearner:
         magnitude = jnp.abs(inputs[..., : settings.channels]).mean((0, 1))
         if settings.dropout:
             # One mask serves a whole sequence: its rows share their labels, so fresh masks would average out.
-            kept = jax.random.bernoulli(_key(member, _DROPOUT, state.step), 1 - settings.dropout, inputs.shape[1:])
+            key = jax.random.fold_in(jax.random.wrap_key_data(state.dropout_key), state.step)
+            kept = jax.random.bernoulli(key, 1 - settings.dropout, inputs.shape[1:])
             inputs = inputs * (kept / (1 - settings.dropout))
         outputs = network.read_all(inputs)
         if batch.mirrored is not None:
@@ -270,7 +276,3 @@ class ForecastLearner:
 
         direction = jax.tree.map_with_path(decay, direction, network)
         return eqx.tree_at(lambda n: n.cell.log_tau, direction, direction.cell.log_tau * self.settings.tau_rate)
-
-
-def _key(member: Member, purpose: int, step: Array | int) -> PRNGKeyArray:
-    return jax.random.fold_in(jax.random.fold_in(jax.random.wrap_key_data(member.key), purpose), step)

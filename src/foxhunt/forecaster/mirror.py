@@ -1,7 +1,7 @@
 """The mirror image of a market: every rise a fall, and every bid an ask.
 
-Training on both images doubles the examples of whatever is symmetric. The network is told which image it sees, so it can
-still learn what is not, and a feature whose image is unknown, such as a user's column, can be left as it is.
+Training on both images doubles the examples of whatever is symmetric. The network is told which image it sees, so it
+can still learn what is not, and a feature whose image is unknown, such as a user's column, can be left as it is.
 """
 
 from collections.abc import Sequence

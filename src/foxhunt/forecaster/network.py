@@ -11,7 +11,6 @@ from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.nn.layers import GRN, Dense, xavier
 from foxhunt.nn.recurrence import Cell, Kernel, advance, recur
 
-
 _OUTERMOST_KNOT = 0.8
 
 

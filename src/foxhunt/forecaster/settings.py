@@ -35,7 +35,7 @@ class ForecasterSettings(Section):
     kernel: Literal["auto", "scan", "fused"] = "auto"
     """How the recurrence runs. "auto" takes the fused kernel wherever it can run."""
 
-    epochs: PositiveInt = 12
+    epochs: PositiveInt = 16
     """Each epoch ends with a validation, which may choose it as the checkpoint."""
     steps_per_epoch: PositiveInt = 50
     """Updates in an epoch, rounded up to whole controller windows of equal length."""
@@ -116,5 +116,5 @@ class ForecasterSettings(Section):
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"members": 2, "epochs": 6},
     "standard": {},
-    "full": {"members": 8, "epochs": 24, "streams": 128, "validation_rows": 131_072},
+    "full": {"members": 8, "epochs": 24, "streams": 256, "validation_rows": 131_072},
 }

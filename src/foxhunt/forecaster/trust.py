@@ -14,7 +14,7 @@ _TINY = 1e-30
 
 
 def fit_trust(outputs: NDArray, targets: Targets, base: NDArray, doubt: float) -> NDArray[np.float32]:
-    """The factor on each output. `outputs` has the shape (time, stretches, horizons, 3), and the result its last two axes.
+    """The factor on each output, of shape (horizons, 3), from `outputs` of shape (time, stretches, horizons, 3).
 
     It is the factor with the least validation loss, drawn toward 1 as far as it is uncertain, and then toward 0 unless
     the output clearly beats chance. Labels overlap, so standard errors are taken over whole stretches.

@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-# ruff: noqa: ANN
+# ruff: noqa: ANN001, ANN201, ANN202
 """The recurrence's two sweeps as Triton programs. Their twins are `sweep_forward` and `sweep_back` in recurrence.py.
 
 A program takes one sequence of one member through every row, with the recurrent weights in its registers. Programs
