@@ -1,0 +1,139 @@
+"""A row as the step takes it: one vector of named numbers, checked and cleaned as the rows of a file are."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from foxhunt.data.roles import BOOK_FIELDS, PRICES
+from foxhunt.data.series import Series
+from foxhunt.features.filters import Row
+from foxhunt.features.stream import Features
+from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote
+
+DEPTH = 25
+"""Levels of a book that an order can walk."""
+
+
+class Status(IntEnum):
+    """What became of a row. Anything but `ACCEPTED` leaves the state as it was."""
+
+    ACCEPTED = 0
+    NOT_FINITE = 1
+    LATE = 2
+    REPEATED = 3
+    CROSSED = 4
+    ZERO_PRICE = 5
+
+
+class Market(NamedTuple):
+    """One row, as the features and as an order see it."""
+
+    row: Row
+    seen: Quote
+    opening: Quote
+    """Where the row begins: at a bar's open. A book has only one moment."""
+    reach: Array
+    """Minus the highest price bid or paid, and the lowest price asked or paid."""
+    volume: Array
+    funding: Array
+    roll: Array
+    may_repeat: Array
+    """Whether the row may share its stamp with the one before."""
+    finite: Array
+    crossed: Array
+    zero: Array
+
+
+def defaults(features: Features) -> dict[str, float]:
+    """The fields of the vector in order, each with the value that stands for its absence."""
+    if features.kind == "bars":
+        own = {**dict.fromkeys(PRICES, np.nan), "volume": 0.0, "spread": 0.0, "is_tick": 0.0}
+    else:
+        own = {f"{field}_{level + 1}": np.nan for field in BOOK_FIELDS for level in range(DEPTH)}
+        own |= {"trade_price": np.nan, "trade_size": 0.0}
+    extra = {f"user:{name}": np.nan for name in features.extra}
+    return {**own, "funding": 0.0, "is_roll": 0.0, "roll_gap": 0.0, **extra}
+
+
+def vectors(features: Features, series: Series, rows: slice) -> np.ndarray:
+    """The vector of each of `rows`."""
+    columns = {f"user:{name}": series.extra[name] for name in features.extra}
+    given = {**columns, "funding": series.funding, "is_roll": series.rolls(), "roll_gap": series.roll_gap}
+    if series.bars is not None:
+        # What is in a series has been cleaned, so bars that share a stamp there are ticks.
+        given |= {**vars(series.bars), "close": series.price, "is_tick": np.broadcast_to(1.0, len(series))}
+    if (book := series.book) is not None:
+        given |= {"trade_price": book.trade_price, "trade_size": book.trade_size}
+        for field in BOOK_FIELDS:
+            given |= {f"{field}_{level + 1}": column for level, column in enumerate(getattr(book, field).T)}
+    count = len(series.time[rows])
+    return np.column_stack(
+        [
+            np.full(count, default) if (column := given.get(name)) is None else column[rows]
+            for name, default in defaults(features).items()
+        ]
+    )
+
+
+def read(features: Features, time: Array, vector: Array) -> Market:
+    at = {name: index for index, name in enumerate(defaults(features))}
+    funding, is_roll, gap = (vector[at[name]] for name in ("funding", "is_roll", "roll_gap"))
+    extra = vector[at["roll_gap"] + 1 :]
+    shared = {"time": time, "roll_gap": gap, "extra": extra}
+    finite = jnp.isfinite(vector[at["funding"] : at["roll_gap"] + 1]).all() & ~jnp.isinf(vector).any()
+    own = vector[: at["funding"]]
+    market = _bar(own) if features.kind == "bars" else _book(own, features.levels)
+    return market._replace(
+        row=market.row | shared, funding=funding, roll=(is_roll != 0) | (gap != 0), finite=market.finite & finite
+    )
+
+
+def _bar(own: Array) -> Market:
+    prices, (opened, _, _, close, volume, spread, is_tick) = own[:4], own
+    high, low, volume = prices.max(), prices.min(), jnp.maximum(volume, 0)
+    return Market(
+        row={"price": close, "open": opened, "high": high, "low": low, "volume": volume, "spread": spread},
+        seen=bar_quote(close, spread, jnp),
+        opening=bar_quote(opened, spread, jnp),
+        reach=jnp.stack([-high, low]) + spread / 2,
+        volume=volume,
+        funding=jnp.zeros(()),
+        roll=jnp.zeros((), bool),
+        may_repeat=is_tick != 0,
+        finite=jnp.isfinite(own).all(),
+        crossed=spread < 0,
+        zero=(prices == 0).any(),
+    )
+
+
+def _book(own: Array, levels: int) -> Market:
+    sides, (trade_price, trade_size) = own[:-2].reshape(2, 2, DEPTH), own[-2:]
+    price, size = sides[:, 0], sides[:, 1]
+    # A level that is empty or out of order ends its side.
+    inwards = (price[:, 1:] - price[:, :-1]) * SIDES[:, None] < 0
+    broken = jnp.isnan(price) | ~(size > 0) | jnp.concatenate([np.zeros((2, 1), bool), inwards], 1)
+    depth = jnp.where(broken, np.arange(DEPTH, dtype=float), DEPTH).min(1, keepdims=True)
+    usable = np.arange(DEPTH, dtype=float) < depth
+    (bid, ask), (bid_size, ask_size) = jnp.where(usable, price, np.nan), jnp.where(usable, size, 0.0)
+
+    trade_size = jnp.where(jnp.isnan(trade_price) | jnp.isnan(trade_size), 0.0, trade_size)
+    traded = ~jnp.isnan(trade_price) & ((trade_price != 0) | (trade_size != 0))
+    touch, mid = price[:, 0] * SIDES, (bid[0] + ask[0]) / 2
+    quote = book_quote(mid, bid, bid_size, ask, ask_size, jnp)
+    row = dict(zip(BOOK_FIELDS, (side[:levels] for side in (bid, bid_size, ask, ask_size)), strict=True))
+    return Market(
+        row={**row, "price": mid, "trade_size": trade_size},
+        seen=quote,
+        opening=quote,
+        reach=jnp.where(traded, jnp.minimum(touch, trade_price * SIDES), touch),
+        volume=abs(trade_size),
+        funding=jnp.zeros(()),
+        roll=jnp.zeros((), bool),
+        may_repeat=jnp.ones((), bool),
+        finite=jnp.isfinite(sides[:, :, 0]).all(),
+        crossed=~(bid[0] < ask[0]),
+        zero=jnp.zeros((), bool),
+    )

@@ -1,0 +1,256 @@
+"""From a row spelt as the user's files are to the step's time and vector.
+
+The file readers say what each key means, once for each set of keys. Plain numbers and stamps are then copied directly,
+and whatever else a vendor writes goes through those readers as a table of one row.
+"""
+
+import re
+import warnings
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.data.containers import from_frame
+from foxhunt.data.extract import extract
+from foxhunt.data.layout import Layout, find_layout
+from foxhunt.data.notes import Notes
+from foxhunt.data.roles import BOOK_FIELDS, PRICES, plain
+from foxhunt.data.rows import EXTRA
+from foxhunt.data.series import SECOND, Floats
+from foxhunt.data.settings import DataSettings, bar_size
+from foxhunt.errors import DataError, DataWarning
+from foxhunt.live.fields import DEPTH, defaults
+from foxhunt.model import Model
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
+_NUMBERS = (float, int, np.floating, np.integer)
+_LISTS = (list, tuple, np.ndarray)
+_LABELS = {"time", "symbol", "instrument_id", "venue"}
+_EPOCHS = (6.4e17, 4.1e18)
+"""From 1990 to 2100, in nanoseconds. No date in digits lies in there, whatever its unit."""
+_MOST_PLANS = 64
+_LABEL = "The row"
+
+
+class Parsed(NamedTuple):
+    time: int
+    zoned: bool
+    vector: Floats
+    contract: str | None
+    gives_roll: bool
+
+
+class _Plan(NamedTuple):
+    """How to read the rows that have one set of keys."""
+
+    direct: bool
+    time: Any
+    keys: list[Any]
+    slots: np.ndarray
+    blank: Floats
+    copies: list[int]
+    """The slots of those of open, high and low that the row lacks."""
+    contract: Any
+    roll_gap: Any
+
+
+class Reader:
+    def __init__(self, model: Model, settings: DataSettings) -> None:
+        self._model, self._settings = model, settings
+        fields = defaults(model.features)
+        self._slot = {name: index for index, name in enumerate(fields)}
+        self._blank = np.array(list(fields.values()))
+        self._plans: dict[tuple, _Plan] = {}
+        self._warned: set[str] = set()
+        self._unknown = [name for name in ("volume", "spread") if name in fields and not self._was_trained_on(name)]
+
+    def read(self, row: Any, last_time: int | None) -> Parsed:
+        """`last_time` settles which pass of the hour a stamp belongs to when the clocks go back."""
+        row = _flat(row)
+        plan = self._plans.get(keys := tuple(row)) or self._plan(keys, row)
+        values, vector = [row[key] for key in plan.keys], plan.blank.copy()
+        stamp = self._stamp(row[plan.time], last_time) if plan.direct else None
+        if stamp is not None and all(map(_is_number, set(map(type, values)))):
+            vector[plan.slots] = values
+        else:
+            stamp = self._through_the_file_readers(row, vector, stamp)
+        if plan.copies:
+            vector[plan.copies] = vector[self._slot["close"]]
+        for name in ("funding", *self._unknown):
+            if vector[self._slot[name]] != vector[self._slot[name]]:
+                vector[self._slot[name]] = 0.0
+        time, zoned = stamp
+        if not -_EPOCHS[1] < time < _EPOCHS[1]:
+            raise DataError(f"{_LABEL} is stamped {pd.Timestamp(time)}, which cannot be right.")
+        if self._settings.funding_every is not None:
+            vector[self._slot["funding"]] *= self._payments(time, last_time)
+        if zoned and self._model.origin.zone is None and self._settings.timezone is None:
+            self.warn(
+                "The rows' stamps have a zone, but those in training had none. They are read in UTC: if the training "
+                "data was on another clock, send stamps on that clock, without a zone."
+            )
+        contract = None if plan.contract is None else str(row[plan.contract])
+        gap = None if plan.roll_gap is None else row[plan.roll_gap]
+        if gives_roll := not (gap is None or (isinstance(gap, float) and gap != gap)):
+            vector[self._slot["roll_gap"]] = number(gap, "roll_gap")
+        return Parsed(time, zoned, vector, contract, gives_roll)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            warnings.warn(text, DataWarning, stacklevel=4)
+
+    def _plan(self, keys: tuple, row: Mapping[Any, Any]) -> _Plan:
+        layout = find_layout(_table(row), self._settings, Notes())
+        self._require_fit(layout)
+        key_of = dict(zip(map(str, keys), keys, strict=True))
+        roles = {role: key_of.get(layout.table.names[index]) for role, index in layout.roles.items()}
+        roles |= {f"user:{name}": key_of.get(layout.table.names[index]) for name, index in layout.features.items()}
+        copied = {role: key for role, key in roles.items() if role in self._slot}
+        others = {role for role in roles.keys() - copied.keys() - _LABELS if not role.startswith(BOOK_FIELDS)}
+        direct = layout.shape == "book" or (layout.shape == "bars" and "bid_price_1" not in roles)
+        direct &= not others and None not in roles.values() and layout.vendor.name != "Databento"
+        direct &= "spread" not in roles or self._settings.spread_unit is None
+
+        blank, copies = self._blank.copy(), []
+        if layout.shape != "book":
+            quoted = layout.shape == "quote bars"
+            copies = [self._slot[name] for name in PRICES[:3] if (f"bid_{name}" if quoted else name) not in roles]
+            is_tick = len(copies) == 3 and not quoted and "clos" not in plain(str(roles.get("close")))
+            size = self._settings.resample
+            blank[self._slot["is_tick"]] = is_tick if size is None else bar_size(size).kind != "time"
+        copied = copied if direct else {}
+        roll_gap = next((key for key in keys if plain(str(key)) == "rollgap"), None)
+        slots = np.array([self._slot[role] for role in copied], int)
+        plan = _Plan(direct, roles["time"], list(copied.values()), slots, blank, copies, roles.get("symbol"), roll_gap)
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        # Which key is the time can depend on the values, so a row with holes is no pattern for later ones.
+        if direct or not any(value is None for value in row.values()):
+            self._plans[keys] = plan
+        return plan
+
+    def _require_fit(self, layout: Layout) -> None:
+        features, roles = self._model.features, layout.roles.keys()
+        if (kind := "book" if layout.shape == "book" else "bars") != features.kind:
+            raise DataError(f"The model was trained on {features.kind} data, but this row is {kind} data.")
+        if layout.vendor.points and "spread" in roles and self._settings.spread_unit is None:
+            raise DataError(
+                "MetaTrader's spread counts points, and one row cannot show their size: give --spread-unit."
+            )
+        if kind == "book":
+            if layout.levels < features.levels:
+                self.warn(f"A row has fewer levels than the model's {features.levels}. The others count as empty.")
+            return
+        given = {"volume": roles & {"volume", "tick_volume"}, "spread": roles & {"spread", "bid_price_1", "bid_close"}}
+        for name, present in given.items():
+            if not present and name not in self._unknown:
+                self.warn(f"The model was trained with a {name}, but a row has none. It counts as 0.")
+
+    def _was_trained_on(self, field: str) -> bool:
+        """The feature made from a field is exactly 0 throughout where the data lacks it."""
+        index = self._model.features.names.index({"volume": "activity", "spread": "spread"}[field])
+        return bool(self._model.committee.scales.mean[index] != 0)
+
+    def _stamp(self, value: Any, last_time: int | None) -> tuple[int, bool] | None:
+        """Nanoseconds and whether the zone is known, for an epoch, a datetime or ISO text. None for other forms."""
+        if _is_number(type(value)) and value is not None:
+            unit = next((u for u in (SECOND, 10**6, 10**3, 1) if _EPOCHS[0] < float(value) * u < _EPOCHS[1]), None)
+            return None if unit is None else (int(value) * unit + round(value % 1 * unit / 1000) * 1000, True)
+        if not (_ISO.fullmatch(value) if isinstance(value, str) else isinstance(value, datetime | np.datetime64)):
+            return None
+        try:
+            stamp = pd.Timestamp(value)
+            if stamp is pd.NaT:
+                return None
+            if stamp.tzinfo is not None or self._settings.timezone is None:
+                return stamp.value, stamp.tzinfo is not None
+            first, second = sorted(
+                stamp.tz_localize(self._settings.timezone, ambiguous=dst).value for dst in (True, False)
+            )
+        except Exception as error:  # A time that the clocks skipped raises another type in each version of pandas.
+            raise DataError(f"{_LABEL}'s time, {value}, cannot be read: {error}") from None
+        if last_time is None:
+            return first, True
+        # Only the second pass goes back by most of an hour, or, on hourly bars, repeats a stamp.
+        back = last_time - first
+        repeats = back == 0 and (self._model.origin.interval or 0) >= second - first
+        return (second if back > (second - first) // 4 or repeats else first), True
+
+    def _through_the_file_readers(
+        self, row: Mapping[Any, Any], vector: Floats, stamp: tuple[int, bool] | None
+    ) -> tuple[int, bool]:
+        settings = self._settings.model_copy(update={"spread_unit": self._settings.spread_unit or 1.0})
+        with np.errstate(all="ignore"):
+            rows, _ = extract(_table(row), settings, Notes())
+        columns = {name: values[0] for name, values in rows.columns.items()}
+        if "bid" in columns:
+            columns["spread"] = columns["ask"] - columns["bid"]
+        for name, value in columns.items():
+            if name in BOOK_FIELDS:
+                first = self._slot[f"{name}_1"]
+                vector[first : first + min(len(value), DEPTH)] = value[:DEPTH]
+            elif (slot := self._slot.get(name.replace(EXTRA, "user:", 1))) is not None:
+                vector[slot] = value
+        return stamp or (int(columns["time"]), rows.zone is not None)
+
+    def _payments(self, time: int, last_time: int | None) -> int:
+        """How many times funding fell due on the way to this row's close."""
+        if last_time is None:
+            return 0
+        every = int(bar_size(str(self._settings.funding_every)).amount)
+        stamps_start = self._model.features.kind == "bars" and self._settings.stamp != "end"
+        length = (self._model.origin.interval or 0) * stamps_start
+        return (time + length) // every - (last_time + length) // every
+
+
+def number(value: Any, name: str) -> float:
+    try:
+        if not isinstance(value, bool | np.bool_) and np.isfinite(result := float(value)):
+            return result
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise DataError(f"The {name} is {value!r:.60}, but must be a finite number.")
+
+
+def _is_number(kind: type) -> bool:
+    return kind is type(None) or (issubclass(kind, _NUMBERS) and kind is not bool)
+
+
+def _flat(row: Any) -> Mapping[Any, Any]:
+    """A mapping of single values. A book's lists become a key for each level."""
+    if type(row) is not dict:
+        if isinstance(row, pd.Series):
+            row = ({"date": row.name} if isinstance(row.name, datetime) else {}) | row.to_dict()
+        elif hasattr(row, "_asdict"):
+            row = row._asdict()
+        elif not isinstance(row, Mapping):
+            raise DataError(f"A row must map the names of columns to values, but this is a {type(row).__name__}.")
+    if not any(issubclass(kind, _LISTS) for kind in set(map(type, row.values()))):
+        return row
+    flat = {}
+    for key, value in row.items():
+        if not isinstance(value, _LISTS):
+            flat[key] = value
+        elif (side := str(key).lower()) in ("bids", "asks"):
+            for level, pair in enumerate(value[:DEPTH], 1):
+                if not isinstance(pair, _LISTS) or len(pair) < 2:
+                    raise DataError(f"{_LABEL}'s {key} must be a list of [price, size] pairs, best first.")
+                flat[f"{side[:3]}_price_{level}"], flat[f"{side[:3]}_size_{level}"] = pair[:2]
+        elif side.startswith(("bid", "ask")):
+            flat |= {f"{side.removesuffix('s')}_{level}": item for level, item in enumerate(value[:DEPTH], 1)}
+    # One side may show fewer levels than the other.
+    for key in list(flat):
+        if isinstance(key, str) and key[:3] in ("bid", "ask") and key not in row:
+            flat.setdefault(("ask" if key[:3] == "bid" else "bid") + key[3:], None)
+    return flat
+
+
+def _table(row: Mapping[Any, Any]) -> Any:
+    single = {str(key): [None if isinstance(value, (*_LISTS, Mapping)) else value] for key, value in row.items()}
+    if not single:
+        raise DataError(f"{_LABEL} is empty.")
+    return from_frame(pd.DataFrame(single), _LABEL)
