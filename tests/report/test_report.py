@@ -77,6 +77,13 @@ def test_the_charts_show_the_runs_own_numbers(run_folder):
     assert figures["Are its tails honest?"]["data"][0]["y"] == pytest.approx([0.05, 0.25, 0.5, 0.75, 0.95], abs=0.04)
 
 
+def test_a_real_run_has_all_that_the_charts_read(bars_run):
+    """The other tests make their folders up, so this one catches a renamed column or health figure."""
+    titles = charts_of(bars_run.run.folder / "report.html").keys()
+    assert {"Calibration", "Are its tails honest?", "Time constants by bucket"} <= titles
+    assert len([title for title in titles if title.startswith(("Trader:", "Forecaster:"))]) == 4
+
+
 def test_a_flat_trader_and_a_folder_without_health(flat_folder):
     (flat_folder / "health.jsonl").unlink()
     text = write_report(flat_folder).read_text(encoding="utf-8")

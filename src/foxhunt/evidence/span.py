@@ -51,6 +51,6 @@ def _trading_days(clock: Ints) -> float:
     starts = np.flatnonzero(np.diff(clock // DAY, prepend=clock[0] // DAY - 1))
     ends = np.append(starts[1:], len(clock)) - 1
     covered = np.minimum(clock[ends] - clock[starts] + step, DAY)
-    # No exchange's day is much shorter than four hours: a few minutes on each of many dates are not many days.
-    usual = max(np.quantile(covered, 0.75, method="higher"), DAY / 6)
+    # No exchange's day is much shorter than six hours: a few minutes on each of many dates are not many days.
+    usual = max(np.quantile(covered, 0.75, method="higher"), DAY / 4)
     return float(np.minimum(covered / usual, 1).sum())

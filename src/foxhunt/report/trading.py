@@ -74,6 +74,7 @@ def _comparison(summary: Summary) -> Table:
     caption += " The simulator's best strategy is best on average, not on every path." * bool(best)
     if random := summary["baselines"].get("random"):
         caption += f" The trader beat {random['beaten']} of {counted(random['draws'], 'random trader')}."
+        caption += " They send its orders, but other resting ones fill." * bool(summary["orders_rested"])
     return Table("Side by side", ["", "Net", "Sharpe", "Drawdown", "Trades"], rows, caption, highlight_first=True)
 
 
