@@ -20,6 +20,7 @@ from foxhunt.store.folder import require_free
 
 if TYPE_CHECKING:
     from foxhunt.evidence.assess import FoldResult
+    from foxhunt.evidence.trial import Trial
 
 PathLike = str | os.PathLike[str]
 Edge = Literal["momentum", "reversion", "none", "sweeps", "imbalance"]
@@ -170,7 +171,8 @@ def predict(
     series = load(data, config={"data": model.origin.reading.model_dump(include=set(CARRIED_OVER))}, **options)
     config = configure(folder / "config.toml") if (folder / "config.toml").exists() else Config()
 
-    row, notes, rivals = first_row(series, start), [], []
+    row, notes = first_row(series, start), []
+    rivals: list[Trial] = []
     if holdout:
         row, note, rivals = held_out_start(study_of(config, folder), series, Run(folder).summary["trial"])
         notes.append(note)

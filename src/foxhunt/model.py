@@ -56,6 +56,8 @@ class Model:
 class Traded(NamedTuple):
     result: FoldResult
     decisions: pd.DataFrame
+    validation: dict[str, float] | None
+    """The committee's result on the validation rows: the only figures that may choose between runs."""
 
 
 def trader_forecasts(settings: TraderSettings, forecast: Forecast, xp: Any = np) -> Any:
@@ -92,6 +94,7 @@ def trade(model: Model, venue: Venue, observed: Observation, forecast: Forecast,
         for seed in range(model.trader.seeds)
     ]
     in_sample = ledger_of(*think(fold.train[-len(fold.test) :])) if fold.train else None
+    validation = _figures(ledger_of(*think(fold.validation))) if fold.validation else None
 
     table = forecast_table(model.forecaster, venue.series, observed, forecast, fold.test, model.origin.fold)
     moves = table[[f"move_{horizon}" for horizon in model.forecaster.horizons]].to_numpy()
@@ -99,7 +102,7 @@ def trade(model: Model, venue: Venue, observed: Observation, forecast: Forecast,
     decisions = pd.concat(
         [table.iloc[:, :4], pd.DataFrame(orders), table.iloc[:, 4:], _outlook(model, opinion, unit, ledger)], axis=1
     )
-    return Traded(FoldResult(fold, desk, ledger, seeds, in_sample, moves), decisions)
+    return Traded(FoldResult(fold, desk, ledger, seeds, in_sample, moves), decisions, validation)
 
 
 def forecast_table(
@@ -114,6 +117,11 @@ def forecast_table(
             table[f"p_{name}_{horizon}"] = forecast.probabilities[part, index, outcome]
         table[f"move_{horizon}"] = forecast.move[part, index] * observed.volatility[part] * horizon**0.5
     return pd.DataFrame(table)
+
+
+def _figures(ledger: Ledger) -> dict[str, float]:
+    total, scale = float(ledger.net.sum()), float(np.sqrt(ledger.net @ ledger.net))
+    return {"net_return": total, "t_statistic": total / scale if scale else 0.0, "trades": ledger.trades}
 
 
 def _outlook(model: Model, opinion: Opinion, unit: Floats, ledger: Ledger) -> pd.DataFrame:

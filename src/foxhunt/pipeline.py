@@ -171,6 +171,7 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
         "multiplier": job.terms.multiplier,
         "assumptions": notes,
         "trial": key,
+        "validation": [part.validation for part in traded],
         **job.summary(ensembles, forecasts),
         **(request.addendum(results) if request.addendum else {}),
     }

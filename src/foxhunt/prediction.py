@@ -21,6 +21,7 @@ from foxhunt.features.stream import WARM_UP, Observation
 from foxhunt.forecaster import ensemble
 from foxhunt.market.venue import Venue
 from foxhunt.model import Model, Traded, trade
+from foxhunt.store.files import write_bytes
 from foxhunt.store.folder import claim
 from foxhunt.store.outputs import provenance, write_results
 
@@ -64,6 +65,7 @@ class Prediction:
             summary["reasons"] = [overlap, *summary["reasons"]]
             summary["verdict"] = "inconclusive" if summary["verdict"] == "edge" else summary["verdict"]
         with claim(folder, {"command": "predict", "data": fingerprint(self.series)}, overwrite=overwrite):
+            write_bytes(folder / "config.toml", config.to_toml().encode())
             write_results(
                 folder, summary, decisions=self.traded.decisions, fills=result.ledger.fills, curves=evidence.curves
             )
@@ -90,9 +92,7 @@ def first_row(series: Series, start: Any) -> int:
             )
         row = int(np.searchsorted(series.time, moment.value))
     if not 0 <= row < len(series):
-        raise ConfigError(
-            f"--start is {start}, outside the data: {len(series):,} rows up to {series.stamps()[-1]}."
-        )
+        raise ConfigError(f"--start is {start}, outside the data: {len(series):,} rows up to {series.stamps()[-1]}.")
     return row
 
 

@@ -22,6 +22,8 @@ class Learner(Protocol):
     `member` is a tree of small arrays (row ranges, a seed) and `data` a tree of arrays that all members share.
     """
 
+    def __hash__(self) -> int: ...
+
     @property
     def epochs(self) -> int: ...
 
@@ -125,10 +127,22 @@ class Trainer:
 def compiled(learner: Learner) -> tuple[Any, Any, Any]:
     """`start`, `epoch` and `result` for a group of members. `epoch` reuses the memory of the state that it is given."""
     return (
-        jax.jit(jax.vmap(learner.start, in_axes=(0, None))),
-        jax.jit(jax.vmap(learner.epoch, in_axes=(0, 0, None)), donate_argnums=0),
+        jax.jit(_for_each_member(learner.start)),
+        jax.jit(_for_each_member(learner.epoch), donate_argnums=0),
         jax.vmap(learner.result),
     )
+
+
+def _for_each_member(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """`vmap` over all arguments but the last. A group of one is unwrapped instead, which XLA lays out much better."""
+
+    def batched(*arguments: PyTree) -> PyTree:
+        *own, data = arguments
+        if len(jax.tree.leaves(own)[0]) > 1:
+            return jax.vmap(lambda *one: function(*one, data))(*own)
+        return jax.tree.map(lambda leaf: leaf[None], function(*jax.tree.map(lambda leaf: leaf[0], own), data))
+
+    return batched
 
 
 def _take(tree: PyTree, index: np.ndarray) -> PyTree:

@@ -165,3 +165,8 @@ def test_nothing_is_held_overnight():
     assert ledger.target.tolist() == [1, 1, 1, 1, 0, 0] * 3
     assert not ledger.net.any()
     assert np.flatnonzero(market.venue.terms.boundaries(series)).tolist() == [6, 12]
+
+
+def test_late_orders_are_all_sent_and_fill_a_row_later():
+    ledger = desk(bars([100] * 6)).follow([1, -1, 0, 0, 0, 0], late=1)
+    assert ledger.fills[["row", "units"]].to_numpy().tolist() == [[2, 1], [3, -2], [4, 1]]

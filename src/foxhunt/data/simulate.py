@@ -54,7 +54,8 @@ class BarMarket(Section):
         """The best use of past prices, knowing the model, when a trade costs the share `cost` of its value one way."""
         drift = self._expected_drift((series.price / np.append(100.0, series.price[:-1]) - 1) / self.volatility)
         band = _best_band(float(drift.std()), self.persistence, cost / self.volatility)
-        return BestStrategy(_hold_outside(drift, band), float(drift.var() / (1 + self.drift_variance)))
+        predictable = float(drift.var() / (1 + self.drift_variance))
+        return BestStrategy(_hold_outside(drift, band), drift * self.volatility, predictable)
 
     @property
     def _shock_size(self) -> float:
@@ -79,6 +80,8 @@ class BarMarket(Section):
 class BestStrategy:
     target: Floats
     """The exposure to order at each row."""
+    drift: Floats
+    """The next bar's expected return, by which any orders can be scored without the noise of what then happened."""
     predictable: float
     """The share of a bar's variance that it predicts."""
 

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 from scipy.signal import lfilter
 
-from foxhunt.data.series import Book, Series, Source
+from foxhunt.data.series import Book, Floats, Series, Source
 from foxhunt.data.simulate import START
 from foxhunt.section import Section
 
-_TICK = 0.01
+_TICKS_A_UNIT = 100
 _LEVELS = 3
 
 
@@ -31,8 +31,8 @@ class BookMarket(Section):
         drift = 0.15 * np.append(0, pressure[:-1]) if self.edge == "imbalance" else 0.0
         best_bid = 10_000 + np.round(np.cumsum(drift + 0.3 * rng.standard_normal(self.rows)))
         spread = 8 if self.edge == "sweeps" else 2
-        bid = np.round((best_bid[:, None] - np.arange(_LEVELS)) * _TICK, 2)
-        ask = np.round((best_bid[:, None] + spread + np.arange(_LEVELS)) * _TICK, 2)
+        bid: Floats = (best_bid[:, None] - np.arange(_LEVELS)) / _TICKS_A_UNIT
+        ask: Floats = (best_bid[:, None] + spread + np.arange(_LEVELS)) / _TICKS_A_UNIT
         sizes = rng.lognormal(8.5, 0.2, (2, self.rows, _LEVELS))
         sizes[:, :, 0] *= np.exp(np.outer([0.5, -0.5], pressure))
 

@@ -66,11 +66,7 @@ def random_trader(desk: Desk, ledger: Ledger, rng: np.random.Generator) -> Ledge
 
 
 def one_row_late(desk: Desk, ledger: Ledger) -> Ledger:
-    orders = _orders(desk, ledger)
-    if desk.venue.terms.decide_every > 1:
-        return desk.trade(as_given, orders, late=1)
-    # A desk makes no decision while an order is under way, so a late arrival would drop the next row's order.
-    return desk.trade(as_given, tuple(np.concatenate([np.zeros(1, part.dtype), part[:-1]]) for part in orders))
+    return desk.trade(as_given, _orders(desk, ledger), late=1)
 
 
 def doubled_costs(ledger: Ledger) -> Floats:

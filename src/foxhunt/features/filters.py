@@ -14,7 +14,7 @@ State = dict[str, Array]
 class Tick(NamedTuple):
     """What the features of every kind of data are told about the current row."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     """Rows seen before this one."""
     change: Array
     """The price's change since the row before, in volatilities. 0 at the first row; a roll's gap is left out."""

@@ -34,6 +34,8 @@ class Step(NamedTuple):
     holding: Any
     seen: Offers
     arrival: Any
+    on_time: Any
+    """Where the order would arrive without a deliberate delay, which must not hold up the decisions after it."""
     arrives: Any
     """False if the stretch ends first."""
     arrival_level: Any
@@ -103,6 +105,7 @@ class Desk:
             holding=venue.holding[rows],
             seen=offers(terms, venue.seen(rows)),
             arrival=arrival,
+            on_time=due - late,
             arrives=(due <= last) & (rows < last),
             arrival_level=venue.arrival_level(arrival),
             arrival_holding=venue.holding[arrival],
@@ -145,7 +148,7 @@ def decide_and_fill(
     units = jnp.where(abs(units - target * lot) <= 1e-9 * lot, target * lot, units)
     holding = jnp.where(rest, on_side(sent, step.resting_holding), step.arrival_holding)
     paid = _worth(units, step.arrival_level, holding) - _worth(account.units, step.arrival_level, holding) + cost
-    busy_until = jnp.where(sent != 0, step.arrival, account.busy_until)
+    busy_until = jnp.where(sent != 0, step.on_time, account.busy_until)
     taken = jnp.where(rest, 0.0, walk(filled, step.met.size))
     fill_row = jnp.where(rest, on_side(sent, step.resting_row), step.arrival)
     outcomes = Outcomes(target, rest, step.arrival, fill_row, filled, taken, units)

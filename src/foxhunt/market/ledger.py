@@ -75,7 +75,7 @@ def keep_books(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Led
     row, units, reference = fills.row.to_numpy(), fills.units.to_numpy(), fills.reference.to_numpy()
     share = terms.multiplier / terms.capital
 
-    def by_row(values: Any) -> Floats:
+    def by_row(values: Any) -> np.ndarray:
         return np.bincount(row - rows.start, values, count) * share
 
     # The old position earns the whole row's move, and each order's fill the part of it after its reference price.

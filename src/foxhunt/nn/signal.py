@@ -20,7 +20,8 @@ class Signal(NamedTuple):
 
 
 def new_signal(shape: tuple[int, ...] = ()) -> Signal:
-    return Signal(*(jnp.zeros(shape, jnp.float32) for _ in range(3)), jnp.zeros(shape, bool))
+    zeros = jnp.zeros(shape, jnp.float32)
+    return Signal(zeros, zeros, zeros, jnp.zeros(shape, bool))
 
 
 def observe(signal: Signal, x: Float[Array, "*shape"], slowest: float = 0.01, fastest: float = 0.5) -> Signal:

@@ -37,9 +37,7 @@ def require_free(folder: Path, *, resume: bool, overwrite: bool) -> None:
         raise StoreError(f"{folder} is a file, but a run needs a folder. Choose another --out.")
     if (folder / _JOB).exists():
         if not (resume or overwrite):
-            raise StoreError(
-                f"{folder} already holds a run. Choose another --out, or add --resume or --overwrite."
-            )
+            raise StoreError(f"{folder} already holds a run. Choose another --out, or add --resume or --overwrite.")
     elif taken := [name for name in _OURS if (folder / name).exists()]:
         raise StoreError(
             f"{folder} holds no run, but a run would replace its {', '.join(taken)}. Choose another --out."

@@ -120,7 +120,7 @@ def opinion(settings: TraderSettings, committee: Committee, raw: Float[Array, "r
         trunk = network.trunk(x)
         heads = network.heads(x, trunk, committee.scales)
         mean = (heads.value[..., None] + heads.advantage(network.shape.levels)).mean(1)
-        quantiles = mean[..., None] + network.offsets(trunk, jnp.asarray(QUANTILES, jnp.float32))
+        quantiles = mean[..., None] + network.distribution(trunk, jnp.asarray(QUANTILES, jnp.float32)).offsets
         return acting_values(settings, network, trunk, heads), heads.drift, quantiles
 
     by_seed, drift, quantiles = jax.vmap(one, out_axes=1)(committee.networks)

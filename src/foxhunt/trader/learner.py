@@ -1,4 +1,4 @@
-"""One trader's training: act, store, sample, learn. An epoch of it is one compiled call."""
+"""One trader's training: sample, learn, act, store. An epoch of it is one compiled call."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +11,10 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from foxhunt.features.labels import SKIP
 from foxhunt.nn import signal
-from foxhunt.trader import collector, losses, replay, validation
+from foxhunt.trader import collector, health, losses, replay, validation
 from foxhunt.trader.network import Network, Shape, cap_weights, new_directions
-from foxhunt.trader.policy import evaluate
+from foxhunt.trader.policy import Values, acting_values, mean_values
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import Member, World, labels_within, observe
 
@@ -28,7 +27,6 @@ _PRIORITY_FLOOR = 0.2
 """The share of the usual TD error added to every step's, which bounds the importance weights."""
 _ADAM = optax.scale_by_adam(b2=0.99)
 _SIGNALS = ("gradient_norm", "td_error", "aux_accuracy")
-_COUNTS = ("n_down", "n_up", "n_skip")
 
 
 class Draws(NamedTuple):
@@ -50,7 +48,8 @@ class State(NamedTuple):
     optimizer: optax.OptState
     replay: replay.Replay
     episodes: collector.Episodes
-    signals: dict[str, signal.Signal]
+    signals: signal.Signal
+    """One element for each of `_SIGNALS`."""
     kept: validation.Kept
 
 
@@ -77,95 +76,72 @@ class TraderLearner:
         network = Network(settings, self.shape, network_key)
         target, directions = cap_weights(network, new_directions(network, settings))
         rows = collector.random_rows(member.train, jax.random.uniform(row_key, (settings.episodes,)))
+        episodes = collector.Episodes(rows, jnp.zeros(settings.episodes))
+        staying_flat = self._steps(member, data, episodes, jnp.full_like(rows, self.shape.levels.index(0)))
         return State(
             step=jnp.zeros((), jnp.int32),
             network=network,
             directions=directions,
             target=target,
-            optimizer=_ADAM.init(ravel_pytree(network)[0]),
-            replay=replay.new_replay(settings.replay),
-            episodes=collector.Episodes(rows, jnp.zeros(settings.episodes)),
-            signals={name: signal.new_signal() for name in _SIGNALS},
+            optimizer=_ADAM.init(_flat(network)),
+            replay=replay.store(replay.new_replay(settings.replay), staying_flat, jnp.ones(())),
+            episodes=episodes,
+            signals=signal.new_signal((len(_SIGNALS),)),
             kept=validation.Kept(target, jnp.zeros((), jnp.int32), jnp.zeros(validation.STRETCHES)),
         )
 
-    def update(self, member: Member, world: World, state: State, draws: Draws) -> tuple[State, dict[str, Array]]:
-        settings, levels = self.settings, self.shape.levels
-        progress = state.step / self._updates
-        chance, jitter, hindsight, tau, next_tau = draws
+    def update(self, member: Member, world: World, state: State, draws: Draws) -> tuple[State, health.Entry]:
+        settings, levels, episodes = self.settings, self.shape.levels, state.episodes
+        progress, usual = state.step / self._updates, _usual(state.signals)
         online, uncap, directions = jax.vjp(lambda net: cap_weights(net, state.directions), state.network, has_aux=True)
 
-        # Act.
-        episodes = state.episodes
-        values = evaluate(settings, online, member.scales, observe(world, member, episodes.row))
-        explores = chance[0] < jnp.maximum(1 - 3 * progress, settings.exploration)
-        moves = collector.act(levels, world, member.lot, episodes, values, (explores, chance[1]))
-
-        # Store. A new step is taken to be a little more surprising than usual until it has been learned from.
-        labels = labels_within(world, member.train, episodes.row, settings.auxiliary_horizon)
-        usual_error = jnp.maximum(_usual(state.signals["td_error"], 1.0), 1e-6)
-        steps = replay.Steps(episodes.row, episodes.held, moves.action, labels)
-        memory = replay.store(state.replay, steps, (2 * usual_error) ** settings.priority)
-
         # Sample. Beta reaches 1 halfway, since skewed rewards bias the values until it does.
-        place, batch, weight = replay.sample(
-            memory, jitter, jnp.minimum(_FIRST_BETA + 2 * (1 - _FIRST_BETA) * progress, 1)
-        )
-        targets = losses.targets_of(
-            settings, self.every, world, member, batch, online, state.target, hindsight, next_tau
-        )
+        beta = jnp.minimum(_FIRST_BETA + 2 * (1 - _FIRST_BETA) * progress, 1)
+        place, batch, weight = replay.sample(state.replay, draws.jitter, beta)
+        x, acting, following = self._look(member, world, online, episodes.row, batch.row)
 
         # Learn.
-        x, mask = (
-            observe(world, member, batch.row),
-            losses.bootstrap_mask(member, batch.row, self.every, settings.heads),
+        targets = losses.targets_of(
+            settings, world, member, batch, following, state.target, draws.hindsight, draws.next_tau
         )
+        mask = losses.bootstrap_mask(member, batch.row, self.every, settings.heads)
         gradient, (td_error, figures) = jax.grad(losses.loss, 1, has_aux=True)(
-            settings, online, member, x, batch, targets, weight, mask, tau
+            settings, online, member, x, batch, targets, weight, mask, draws.tau
         )
-        network, optimizer, norm = self._descend(state, *uncap(gradient))
+        network, optimizer, figures["gradient_norm"] = self._descend(state, uncap(gradient)[0], usual["gradient_norm"])
+        priority = (td_error + _PRIORITY_FLOOR * usual["td_error"]) ** settings.priority
+        memory = replay.reprioritise(state.replay, place, priority)
 
-        counts = dict(zip(_COUNTS, ((batch.label == label).sum() for label in (0, 1, SKIP)), strict=True))
-        accuracy = figures.pop("right") / jnp.maximum(counts["n_down"] + counts["n_up"], 1)
-        seen = {"gradient_norm": norm, "td_error": figures["td_error"], "aux_accuracy": accuracy}
+        # Act.
+        explores = draws.chance[0] < jnp.maximum(1 - 3 * progress, settings.exploration)
+        moves = collector.act(levels, world, member.lot, episodes, acting, (explores, draws.chance[1]))
+
+        # Store. A new step is taken to be more surprising than usual until it has been learned from.
+        steps = self._steps(member, world, episodes, moves.action)
         state = State(
             step=state.step + 1,
             network=network,
             directions=directions,
             target=optax.incremental_update(online, state.target, settings.target_rate),  # type: ignore[arg-type]
             optimizer=optimizer,
-            replay=replay.reprioritise(memory, place, (td_error + _PRIORITY_FLOOR * usual_error) ** settings.priority),
+            replay=replay.store(memory, steps, (2 * usual["td_error"]) ** settings.priority),
             episodes=collector.advance(
-                episodes, moves.after, member.train, self.every, settings.episode_length, chance[2:]
+                episodes, moves.after, member.train, self.every, settings.episode_length, draws.chance[2:]
             ),
-            signals={name: signal.observe(state.signals[name], seen[name]) for name in _SIGNALS},
+            signals=signal.observe(state.signals, jnp.stack([figures[name] for name in _SIGNALS])),
             kept=state.kept,
         )
-        return state, {
-            **figures,
-            **counts,
-            "gradient_norm": norm,
-            "reward": moves.reward.mean(),
-            "turnover": abs(moves.after - episodes.held).mean(),
-            "action_shares": jax.nn.one_hot(moves.action % len(levels), len(levels)).mean(0),
-            "rest_share": (moves.action >= len(levels)).mean(),
-        }
+        return state, health.entry(figures, batch.label, episodes.held, moves)
 
     def epoch(self, state: State, member: Member, data: World) -> tuple[State, dict[str, Array]]:
-        settings = self.settings
-        draws = self._draw(_key(member, state.step))
+        settings, draws = self.settings, self._draw(_key(member, state.step))
         state, log = jax.lax.scan(partial(self.update, member, data), state, draws)
         rewards, held_out = validation.validate(settings, self.every, self.stretch, state.target, member, data)
         kept = validation.keep(state.kept, state.target, state.step // settings.updates_per_epoch, rewards)
-        counts = {name: log[name].sum() for name in _COUNTS}
         return state._replace(kept=kept), {
-            **{name: values.mean(0) for name, values in log.items()},
-            **counts,
+            **health.record(log, settings.batch, len(self.shape.levels)),
             **held_out,
-            "q_min": log["q_min"].min(),
-            "q_max": log["q_max"].max(),
-            "mask_frac": counts["n_skip"] / sum(counts.values()),
-            "aux_accuracy": state.signals["aux_accuracy"].value,
+            "aux_accuracy": state.signals.value[_SIGNALS.index("aux_accuracy")],
             "directions_admitted": (1 - member.scales.penalty).sum(),
             "kept_epoch": kept.epoch,
         }
@@ -184,19 +160,38 @@ class TraderLearner:
             + 64 * settings.width**2
         )
 
-    def _descend(self, state: State, gradient: Network) -> tuple[Network, optax.OptState, Array]:
+    def _look(
+        self, member: Member, world: World, online: Network, acting: Array, learning: Array
+    ) -> tuple[Array, Values, losses.Following]:
+        """The inputs of the rows to learn from, the values to act on, and the decisions that follow the former.
+
+        The last two need no gradient, and share one pass through the network.
+        """
+        count, following = len(acting), learning + self.every
+        x = observe(world, member, jnp.concatenate([acting, following]))
+        trunk = online.trunk(x)
+        heads = online.heads(x, trunk, member.scales)
+        now = jax.tree.map(lambda leaf: leaf[:count], acting_values(self.settings, online, trunk, heads))
+        then = jax.tree.map(lambda leaf: leaf[count:], mean_values(heads, self.shape.levels))
+        return observe(world, member, learning), now, losses.Following(following, x[count:], then)
+
+    def _steps(self, member: Member, world: World, episodes: collector.Episodes, action: Array) -> replay.Steps:
+        labels = labels_within(world, member.train, episodes.row, self.settings.auxiliary_horizon)
+        return replay.Steps(episodes.row, episodes.held, action, labels)
+
+    def _descend(self, state: State, gradient: Network, usual_norm: Array) -> tuple[Network, optax.OptState, Array]:
         """One step of AdamW, and the gradient's norm. The moments are one flat vector, which takes fewer kernels."""
         peak, updates = self.settings.learning_rate, self._updates
         rate = optax.warmup_cosine_decay_schedule(peak / 10, peak, updates // 30, updates, peak / 50)(state.step)
-        flat, unflatten = ravel_pytree(gradient)
+        flat, (unpadded, unflatten) = _flat(gradient), ravel_pytree(gradient)
         norm = jnp.sqrt((flat * flat).sum())
-        flat *= jnp.minimum(_CLIP * _usual(state.signals["gradient_norm"], norm) / (norm + 1e-12), 1)
+        flat *= jnp.minimum(_CLIP * usual_norm / (norm + 1e-12), 1)
         change, optimizer = _ADAM.update(flat, state.optimizer)
 
         def apply(weight: Array, change: Array) -> Array:
             return weight - rate * (change + self.settings.weight_decay * (weight.ndim == 2) * weight)
 
-        return jax.tree.map(apply, state.network, unflatten(change)), optimizer, norm
+        return jax.tree.map(apply, state.network, unflatten(change[: unpadded.size])), optimizer, norm
 
     def _draw(self, key: Array) -> Draws:
         """An epoch's random numbers. Quantile levels come one from each equal slice of (0, 1)."""
@@ -209,10 +204,18 @@ class TraderLearner:
         return Draws(chance, jitter, hindsight < settings.hindsight_fraction, tau, next_tau)
 
 
+def _flat(network: Network) -> Array:
+    """All tensors as one vector of a round length, which the compiler must build once and may then stream through."""
+    leaves = [leaf.ravel() for leaf in jax.tree.leaves(network)]
+    padding = jnp.zeros(-sum(leaf.size for leaf in leaves) % 4096, jnp.float32)
+    return jax.lax.optimization_barrier(jnp.concatenate([*leaves, padding]))
+
+
 def _key(member: Member, step: Array | int) -> Array:
     parts = jnp.array([_STREAM, member.fold, member.number, step + 1], jnp.int32)
     return jax.lax.scan(lambda key, part: (jax.random.fold_in(key, part), None), jax.random.key(member.seed), parts)[0]
 
 
-def _usual(running: signal.Signal, before_any: Array | float) -> Array:
-    return jnp.where(running.started, running.value, before_any)
+def _usual(signals: signal.Signal) -> dict[str, Array]:
+    """Each signal's level by name, or 1 before its first observation."""
+    return dict(zip(_SIGNALS, jnp.where(signals.started, jnp.maximum(signals.value, 1e-6), 1.0), strict=True))

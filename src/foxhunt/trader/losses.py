@@ -6,17 +6,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Float
 
 from foxhunt.features.labels import SKIP
 from foxhunt.market.tape import holding_cost
-from foxhunt.trader.network import Heads, Network
+from foxhunt.trader.network import Distribution, Heads, Network
 from foxhunt.trader.policy import Values, between, mean_values
 from foxhunt.trader.replay import Steps
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.trader.world import Member, World, allowed_values, observe
+from foxhunt.trader.world import Member, World, allowed_values
 
-_FUTURE_PRIOR = 0.0
+_OUTLIER = 10.0
 _TILT_PRIOR = 0.003
 _RESTING_PRIOR = 0.05
 
@@ -28,19 +29,27 @@ class Targets(NamedTuple):
     value: Float[Array, " batch"]
     future: Float[Array, "batch levels"]
     resting: Float[Array, "batch levels levels"] | None
-    offsets: Float[Array, "batch levels n"] | None
-    """Samples of how the return after the next decision differs from its mean."""
+    onward: Distribution | None
+    """Of the return after the next decision, discounted."""
     known: Float[Array, "batch levels"]
     known_resting: Float[Array, "batch levels levels"] | None
 
 
+class Following(NamedTuple):
+    """The decision after each step of a batch."""
+
+    row: Array
+    x: Float[Array, "batch inputs"]
+    values: Values
+    """As the learning network sees them."""
+
+
 def targets_of(
     settings: TraderSettings,
-    every: int,
     world: World,
     member: Member,
     steps: Steps,
-    online: Network,
+    following: Following,
     target: Network,
     hindsight: Array,
     tau: Array,
@@ -49,35 +58,38 @@ def targets_of(
 
     A small trader does not move prices, so the steps marked in `hindsight` can learn from every action without bias.
     """
-    levels, tape = online.shape.levels, world.tape
-    grid, row, following = np.float32(levels), steps.row, steps.row + every
-    x = observe(world, member, following)
+    levels, tape = target.shape.levels, world.tape
+    grid, row, x = np.array(levels, np.float32), steps.row, following.x
     trunk = target.trunk(x)
     heads = target.heads(x, trunk, member.scales)
 
     def from_each_level(values: Values) -> Float[Array, "batch levels actions"]:
         at_row = jax.vmap(partial(allowed_values, levels, world, member.lot), (None, None, 0))
-        return jax.vmap(at_row, (0, 0, None))(values, following, jnp.asarray(grid))
+        return jax.vmap(at_row, (0, 0, None))(values, following.row, jnp.asarray(grid))
 
-    picks = from_each_level(mean_values(online.heads(x, online.trunk(x), member.scales), levels))
+    picks = from_each_level(following.values)
     best = jax.nn.one_hot(picks.argmax(-1), picks.shape[-1], dtype=bool)
     onward = jnp.where(best, from_each_level(mean_values(heads, levels)), 0.0).sum(-1)
 
     unit = world.unit[row]
-    discount = settings.discount * jnp.where(unit > 0, unit / world.unit[following], 0.0)
+    discount = settings.discount * jnp.where(unit > 0, unit / world.unit[following.row], 0.0)
     flat = onward[:, levels.index(0)]
     holding = jax.vmap(holding_cost, (None, 0))(jnp.asarray(grid), tape.holding[row]) * unit[:, None]
     move, future = tape.move[row] * unit, discount[:, None] * (onward - flat[:, None]) - holding
     value = discount * (heads.value.mean(1) + flat)
 
-    offsets = None
+    later = None
     if settings.quantiles:
         toward = best.reshape(len(row), len(levels), -1, len(levels)).any(2)
-        offsets = discount[:, None, None] * (toward[..., None] * target.offsets(trunk, tau)[:, None]).sum(2)
+        offsets, variance = target.distribution(trunk, tau)
+        later = Distribution(
+            discount[:, None, None] * (toward[..., None] * offsets[:, None]).sum(2),
+            discount[:, None] ** 2 * (toward * variance[:, None]).sum(2),
+        )
 
     aimed = jax.nn.one_hot(steps.action % len(levels), len(levels))
-    if not online.shape.resting:
-        return Targets(move, value, future, None, offsets, jnp.where(hindsight[:, None], 1 / len(levels), aimed), None)
+    if not target.shape.resting:
+        return Targets(move, value, future, None, later, jnp.where(hindsight[:, None], 1 / len(levels), aimed), None)
 
     orders = grid[None, :] - grid[:, None]
     filled = jnp.where(orders > 0, tape.through[row, 1, None, None], tape.through[row, 0, None, None])
@@ -90,7 +102,7 @@ def targets_of(
     known_resting = jnp.where(hindsight[:, None, None], 1 / (orders != 0).sum(), tried) * (orders != 0)
     # Where a resting order leads depends on the move, so only crossing says what a position is worth.
     known = jnp.where(hindsight[:, None], 1 / len(levels), aimed * ~rested[:, None])
-    return Targets(move, value, future, filled * per_lot, offsets, known, known_resting)
+    return Targets(move, value, future, filled * per_lot, later, known, known_resting)
 
 
 def quantile_huber(
@@ -103,10 +115,10 @@ def quantile_huber(
 
 
 def auxiliary_loss(logits: Float[Array, "batch 2"], labels: Array, weight: Array) -> tuple[Array, Array]:
-    """Mean cross-entropy over the labelled rows, and how many of them are called right."""
-    labelled = labels != SKIP
+    """Mean cross-entropy over the labelled rows, and the share of them that is called right."""
+    labelled = jnp.maximum((labels != SKIP).sum(), 1)
     loss = -(jax.nn.log_softmax(logits) * jax.nn.one_hot(labels, 2)).sum(1)
-    return (weight * loss).sum() / jnp.maximum(labelled.sum(), 1), (logits.argmax(1) == labels).sum()
+    return (weight * loss).sum() / labelled, (logits.argmax(1) == labels).sum() / labelled
 
 
 def bootstrap_mask(member: Member, rows: Array, every: int, heads: int) -> Float[Array, "batch heads"]:
@@ -120,7 +132,7 @@ def bootstrap_mask(member: Member, rows: Array, every: int, heads: int) -> Float
 
 def mean_errors(heads: Heads, targets: Targets, levels: tuple[float, ...], span: Array) -> dict[str, Array]:
     """Squared errors by step and head. The move is far noisier than the rest of a return, so each part has its own."""
-    exposure = (targets.known * np.float32(levels) ** 2).sum(1, keepdims=True)
+    exposure = (targets.known * np.array(levels, np.float32) ** 2).sum(1, keepdims=True)
     errors = {
         "drift": exposure * (heads.drift - targets.move[:, None]) ** 2,
         "value": (heads.value - targets.value[:, None]) ** 2,
@@ -131,6 +143,11 @@ def mean_errors(heads: Heads, targets: Targets, levels: tuple[float, ...], span:
             (2, 3)
         )
     return errors
+
+
+def diversity(heads: Heads, span: Array | float, weight: Float[Array, " batch"]) -> Float[Array, ""]:
+    """The variance between the heads. Rewarding a little of it leaves their mean where it was."""
+    return (weight[:, None] * (heads.future / span).var(1)).mean()
 
 
 def loss(
@@ -153,33 +170,33 @@ def loss(
 
     advantage = heads.advantage(levels)
     q = jax.lax.stop_gradient(heads.value[..., None] + advantage).mean(1)
-    error = targets.move[:, None] * np.float32(levels) + targets.value[:, None] + targets.future - q
+    error = targets.move[:, None] * np.array(levels, np.float32) + targets.value[:, None] + targets.future - q
     parts["loss_quantile"] = jnp.zeros(())
-    if targets.offsets is not None:
+    if targets.onward is not None:
+        offsets, variance = network.distribution(trunk, tau)
         each = jax.vmap(jax.vmap(quantile_huber, (0, None, 0, None)), (0, None, 0, None))
-        losses = each(
-            network.offsets(trunk, tau), tau, error[..., None] + targets.offsets, settings.kappa * network.spread
-        )
-        parts["loss_quantile"] = (weight[:, None] * targets.known * losses).sum(1).mean() / network.spread
+        losses = each(offsets, tau, error[..., None] + targets.onward.offsets, settings.kappa * network.spread)
+        misses = optax.huber_loss((variance - error**2 - targets.onward.variance) / network.spread**2, delta=_OUTLIER)
+        parts["loss_quantile"] = (weight[:, None] * targets.known * (losses / network.spread + misses)).sum(1).mean()
 
-    auxiliary, right = auxiliary_loss(network.auxiliary(trunk), steps.label, weight)
-    diversity = (weight[:, None] * (heads.future / span).var(1)).mean()
+    auxiliary, accuracy = auxiliary_loss(network.auxiliary(trunk), steps.label, weight)
+    variety = diversity(heads, span, weight)
     total = (
         sum(parts.values())
         + settings.auxiliary * auxiliary
-        - settings.diversity * diversity
+        - settings.diversity * variety
         + _prior(network, member.scales.penalty)
     )
 
     td_error = jnp.sqrt((targets.known * error**2).sum(1))
-    figures = {"loss_auxiliary": auxiliary, "diversity": diversity, "td_error": td_error.mean(), "right": right}
+    figures = {"loss_auxiliary": auxiliary, "diversity": variety, "td_error": td_error.mean(), "aux_accuracy": accuracy}
     return total, (td_error, {"loss_resting": jnp.zeros(()), **parts, **figures, "q_min": q.min(), "q_max": q.max()})
 
 
 def _prior(network: Network, penalty: Array) -> Array:
     """Shrinkage of the weights that are fitted to the noisy move. Weight decay under Adam cannot weigh evidence."""
     levels, heads = network.shape.levels, network.direction.shape[1]
-    _, tilt, _, future, resting = network.by_part(jnp.vstack([network.means.weight, network.means.bias]))
+    _, tilt, _, _, resting = network.by_part(jnp.vstack([network.means.weight, network.means.bias]))
     direction = np.mean(np.square(levels)) * (penalty[:, None] * network.direction**2).sum()
     rest = _RESTING_PRIOR * (resting[:-1] ** 2).sum() / len(levels) ** 2
-    return (direction + _TILT_PRIOR * (tilt**2).sum() + _FUTURE_PRIOR * (future**2).sum() + rest) / heads
+    return (direction + _TILT_PRIOR * (tilt**2).sum() + rest) / heads

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from foxhunt.nn.layers import GRN, Dense, xavier
+from foxhunt.nn.layers import GRN, Dense
 from foxhunt.nn.spectral import spectral_cap
 from foxhunt.trader.inputs import Scales
 from foxhunt.trader.settings import TraderSettings
@@ -22,8 +22,7 @@ _REACH = 10.0
 _HIDDEN: dict[str, Callable[["Network"], Array]] = {
     "first.a": lambda net: net.first.a.weight,
     "second.a": lambda net: net.second.a.weight,
-    "mean_hidden": lambda net: net.mean_hidden.weight,
-    "quantile_hidden": lambda net: net.quantile_hidden.weight,
+    "hidden": lambda net: net.hidden.weight,
 }
 _OTHERS: dict[str, Callable[["Network"], Array]] = {
     "first.b": lambda net: net.first.b.weight,
@@ -56,20 +55,29 @@ class Heads(NamedTuple):
     """What an order resting from one level toward another gains, against staying, per lot."""
 
     def advantage(self, levels: tuple[float, ...]) -> Float[Array, "batch heads levels"]:
-        return self.drift[..., None] * np.float32(levels) + self.future
+        return self.drift[..., None] * np.array(levels, np.float32) + self.future
+
+
+class Distribution(NamedTuple):
+    """Of each position's discounted return, in volatilities."""
+
+    offsets: Float[Array, "batch levels n"]
+    """Its quantiles less its mean."""
+    variance: Float[Array, "batch levels"]
 
 
 class Network(eqx.Module):
     first: GRN
     second: GRN
     gate: Dense | None
-    mean_hidden: Dense
+    hidden: Dense
+    """The hidden layers of the means and of the quantiles, side by side."""
     means: Dense
     """Every head's value, tilt, reach, future and resting gains, side by side so that they are one product."""
     direction: Float[Array, "inputs_and_constant heads"]
-    quantile_hidden: Dense
     cosine: Dense
     quantile: Float[Array, "hidden levels"]
+    variance: Float[Array, "hidden levels"]
     auxiliary: Dense
     shape: Shape = eqx.field(static=True)
     spread: float = eqx.field(static=True)
@@ -77,17 +85,17 @@ class Network(eqx.Module):
 
     def __init__(self, settings: TraderSettings, shape: Shape, key: PRNGKeyArray) -> None:
         """The layers that give values start at zero, so an untrained trader has no opinion."""
-        keys = iter(jax.random.split(key, 7))
+        keys = iter(jax.random.split(key, 4))
         width, hidden, levels = settings.width, settings.width // 2, len(shape.levels)
         self.first = GRN(shape.inputs, width, next(keys), learned_skip=True)
         self.second = GRN(width, width, next(keys), learned_skip=False)
         self.gate = Dense(len(shape.regime), width, None) if settings.regime_gate else None
-        self.mean_hidden = Dense(width, hidden, next(keys))
+        self.hidden = Dense(width, 2 * hidden, next(keys))
         self.means = Dense(hidden, settings.heads * (_SCALARS + levels + shape.resting * levels**2), None)
         self.direction = jnp.zeros((shape.inputs + 1, settings.heads), jnp.float32)
-        self.quantile_hidden = Dense(width, hidden, next(keys))
         self.cosine = Dense(_COSINES, hidden, next(keys))
-        self.quantile = xavier(next(keys), hidden, levels) * bool(settings.quantiles)
+        self.quantile = jnp.zeros((hidden, levels), jnp.float32)
+        self.variance = jnp.zeros((hidden, levels), jnp.float32)
         self.auxiliary = Dense(width, 2, None)
         self.shape = shape
         self.spread = (1 - settings.discount**2) ** -0.5
@@ -104,8 +112,8 @@ class Network(eqx.Module):
         A position's future is worth at most the cost of trading into it later, so it is learned in units of that cost:
         a share that saturates as the drift grows, and a free remainder.
         """
-        grid = np.float32(self.shape.levels)
-        value, tilt, reach, future, resting = self.by_part(self.means(jax.nn.elu(self.mean_hidden(trunk))))
+        grid = np.array(self.shape.levels, np.float32)
+        value, tilt, reach, future, resting = self.by_part(self.means(self._hidden(trunk)[0]))
         direction = scales.basis @ self.direction
         drift = (x @ direction[:-1] + direction[-1]) * (1 + jnp.tanh(tilt))
         lasting = jnp.tanh(_REACH * reach * jax.lax.stop_gradient(drift.mean(1, keepdims=True)) / scales.span)
@@ -117,15 +125,24 @@ class Network(eqx.Module):
         out, end = means.reshape(len(means), self.direction.shape[1], -1), _SCALARS + len(self.shape.levels)
         return out[..., 0], out[..., 1], out[..., 2], out[..., _SCALARS:end], out[..., end:]
 
-    def offsets(self, trunk: Float[Array, "batch width"], tau: Float[Array, " n"]) -> Float[Array, "batch levels n"]:
-        """Quantiles of each position's return, less its mean.
+    def distribution(self, trunk: Float[Array, "batch width"], tau: Float[Array, " n"]) -> Distribution:
+        """Implicit quantiles, as corrections to those of a logistic distribution whose variance is learned too.
 
+        Bootstrapped quantiles widen only slowly from a narrow start, while a variance obeys a linear Bellman equation.
         The whole batch shares the levels `tau`, so their embedding folds into the last layer's weights.
         """
         embedding = jax.nn.elu(self.cosine(jnp.cos(np.float32(np.pi * np.arange(_COSINES)) * tau[:, None])))
-        weights = self.quantile[:, :, None] * embedding.T[:, None, :] * self.spread
-        hidden = 1 + jax.nn.elu(self.quantile_hidden(trunk))
-        return (hidden @ weights.reshape(len(weights), -1)).reshape(len(trunk), -1, len(tau)) / len(weights) ** 0.5
+        weights = jnp.concatenate([self.quantile[:, :, None] * embedding.T[:, None, :], self.variance[:, :, None]], 2)
+        out = (1 + self._hidden(trunk)[1]) @ weights.reshape(len(weights), -1) / len(weights) ** 0.5
+        out = out.reshape(len(trunk), -1, len(tau) + 1)
+        variance = out[..., -1] * self.spread**2
+        deviation = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(variance, 0)))
+        logistic = jnp.log((tau + 1e-4) / (1 + 1e-4 - tau)) * (3**0.5 / np.pi)
+        return Distribution(deviation[..., None] * (logistic + out[..., :-1]), variance)
+
+    def _hidden(self, trunk: Float[Array, "batch width"]) -> list[Array]:
+        """The compiler merges the calls of `heads` and `distribution` on one trunk."""
+        return jnp.split(jax.nn.elu(self.hidden(trunk)), 2, 1)
 
 
 def new_directions(network: Network, settings: TraderSettings) -> dict[str, Array]:

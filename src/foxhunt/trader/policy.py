@@ -38,7 +38,7 @@ def acting_values(settings: TraderSettings, network: Network, trunk: Array, head
         advantage -= settings.caution * heads.advantage(network.shape.levels).std(1)
     if settings.cvar < 1:
         worst = (jnp.arange(_CVAR_GRID, dtype=jnp.float32) + 0.5) / _CVAR_GRID * settings.cvar
-        advantage += network.offsets(trunk, worst).mean(-1)
+        advantage += network.distribution(trunk, worst).offsets.mean(-1)
     return Values(advantage, resting)
 
 

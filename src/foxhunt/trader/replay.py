@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from foxhunt.features.labels import SKIP
@@ -88,7 +89,11 @@ def _fan_outs(capacity: int) -> list[int]:
 
 
 def _sum_before(x: Float[Array, "batch n"]) -> Float[Array, "batch n"]:
-    return jnp.matmul(x, jnp.tri(x.shape[1], k=-1, dtype=x.dtype).T, precision="highest")
+    """Of several ways to a running sum, the one that is quickest on each kind of device."""
+    earlier = np.tri(x.shape[1], k=-1, dtype=bool)
+    return jax.lax.platform_dependent(
+        x, cpu=lambda x: x @ np.float32(earlier.T), default=lambda x: jnp.where(earlier, x[:, None, :], 0).sum(-1)
+    )
 
 
 def _write(ring: Array, values: Array, cursor: Array) -> Array:

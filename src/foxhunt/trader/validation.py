@@ -37,12 +37,12 @@ def validate(
     heads = network.heads(x, trunk, member.scales)
     values = acting_values(settings, network, trunk, heads)
 
-    def decide(held: Array, now: tuple[Array, Values]) -> tuple[Array, tuple[Array, Array]]:
+    def decide(held: Array, now: tuple[Array, Values]) -> tuple[Array, Array]:
         moves = act(network.shape.levels, world, member.lot, Episodes(now[0], held), now[1])
-        return moves.after, (moves.reward, abs(moves.after - held))
+        return moves.after, jnp.stack([moves.reward, abs(moves.after - held)])
 
     by_step = jax.tree.map(lambda leaf: leaf.reshape(length, STRETCHES, *leaf.shape[1:]), values)
-    _, (reward, turnover) = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))
+    reward, turnover = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))[1].swapaxes(0, 1)
 
     labels = labels_within(world, part, rows.ravel(), settings.auxiliary_horizon)
     labelled = jnp.maximum((labels != SKIP).sum(), 1)

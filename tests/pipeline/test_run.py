@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli_w
+
+import foxhunt
+from markets import TINY, TINY_BOOK, cash_of
+
+FORECASTS = [f"p_{outcome}_{horizon}" for horizon in (10, 30, 100) for outcome in ("down", "flat", "up")]
+
+
+def test_the_folder_holds_what_the_manual_says(bars_run):
+    run = foxhunt.open_run(bars_run.run.folder)
+    names = {path.name for path in run.folder.iterdir()}
+    assert names >= {"report.html", "config.toml", "health.jsonl", "model", "decisions.parquet", "fills.parquet"}
+    assert "checkpoint" not in names
+    assert {"capital", "multiplier", "sharpe", "trades", "data_hash", "versions", "device"} <= run.summary.keys()
+    assert {"row", "time", "fold", "price", "target", "exposure", "net", "carry", *FORECASTS} <= set(run.decisions)
+    assert run.decisions.row.tolist() == list(range(7200, 12_000))
+    assert run.decisions.price.tolist() == bars_run.data.close[7200:].tolist()
+    np.testing.assert_allclose(run.decisions[FORECASTS].sum(axis=1), 3, atol=1e-5)
+    assert run.verdict == "edge"
+    assert "edge" in run._repr_html_()
+
+
+def test_health_has_one_record_an_epoch_with_a_stable_schema(bars_run):
+    records = [json.loads(line) for line in (bars_run.run.folder / "health.jsonl").read_text().splitlines()]
+    assert [(record["stage"], record["epoch"]) for record in records] == [
+        *(("forecaster", epoch) for epoch in (1, 2, 3)),
+        *(("trader", epoch) for epoch in (1, 2, 3, 4, 5)),
+    ]
+    assert len({tuple(record) for record in records}) == 2
+    assert (records[-1]["fold"], records[-1]["member"]) == ([0, 0, 1, 1], [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("name", ["bars_run", "book_run"])
+def test_the_fills_alone_reproduce_the_net_return(request, name):
+    run = request.getfixturevalue(name).run
+    assert run.summary["trades"] > 20
+    assert run.fills.units.sum() == pytest.approx(0, abs=1e-6)
+    assert cash_of(run.fills) / run.summary["capital"] == pytest.approx(run.summary["net_return"], abs=1e-9)
+    assert run.decisions.net.sum() == pytest.approx(run.summary["net_return"], abs=1e-9)
+
+
+def test_orders_fill_at_the_next_open_plus_slippage(bars_run):
+    fills = bars_run.run.fills.query("reason == 'cross'")
+    np.testing.assert_allclose(
+        fills.price, bars_run.data.open[fills.row].to_numpy() * (1 + np.sign(fills.units) * 5e-5)
+    )
+    ordered = bars_run.run.decisions.set_index("row").target
+    assert (ordered[fills.row - 1].to_numpy() != ordered.shift(fill_value=9)[fills.row - 1].to_numpy()).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "row"), [("bars_run", TINY, 7500), ("bars_run", TINY, 9700), ("book_run", TINY_BOOK, 20_000)]
+)
+def test_changing_every_later_row_changes_no_forecast_or_decision(request, tmp_path, name, config, row):
+    made = request.getfixturevalue(name)
+    other = foxhunt.simulate(edge="none", book=name == "book_run", rows=len(made.data), seed=9)
+    other["time"] += made.data.time[row] - other.time[row] + pd.Timedelta("3h")
+    changed = pd.concat([made.data[: row + 1], other[row + 1 :]])
+    before, after = made.run.decisions, foxhunt.run(changed, tmp_path / "run", config=config).decisions
+    known = [*FORECASTS, "target", "rest", "move_30", "q05", "disagreement"]
+    pd.testing.assert_frame_equal(before[known][before.row <= row], after[known][after.row <= row], check_exact=True)
+    assert before.target[before.row <= row].nunique() > 1
+    assert not before.target.equals(after.target)
+
+
+def test_another_process_with_the_same_seed_gives_the_same_decisions(bars_run, tmp_path):
+    bars_run.data.to_csv(tmp_path / "bars.csv.gz", index=False)
+    (tmp_path / "tiny.toml").write_text(tomli_w.dumps(TINY))
+    command = [sys.executable, "-m", "foxhunt", "run", "bars.csv.gz", "--out", "run", "--config", "tiny.toml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    pd.testing.assert_frame_equal(
+        foxhunt.open_run(tmp_path / "run").decisions, bars_run.run.decisions, check_exact=True
+    )
+    assert "Verdict: edge" in done.stdout
+    assert "left" in done.stderr
+
+
+def test_a_holdout_stays_out_of_later_runs_until_it_is_scored(bars_run, tmp_path):
+    more = foxhunt.simulate(rows=15_000, strength=0.2, persistence=0.97, seed=5)
+    first = foxhunt.run(more, tmp_path / "first", config=TINY, holdout=0.2)
+    second = foxhunt.run(more, tmp_path / "second", config=TINY, seed=1)
+    assert first.decisions.row.max() == second.decisions.row.max() == 11_999
+    assert (first.summary["trials"], second.summary["trials"]) == (1, 2)
+    assert not first.decisions.q05.equals(second.decisions.q05)
+    for number, run in enumerate((first, second), 1):
+        scored = foxhunt.predict(run, more, holdout=True, report=tmp_path / f"scored{number}")
+        assert scored.row.tolist() == list(range(12_000, 15_000))
+        assert foxhunt.open_run(tmp_path / f"scored{number}").summary["trials"] == number
+
+
+def test_a_refit_ships_a_later_model_and_reports_the_same_test(bars_run, tmp_path):
+    run = foxhunt.run(bars_run.data, tmp_path / "run", config=TINY, refit=True, device="cpu")
+    card = json.loads((run.folder / "model" / "model.json").read_text())
+    assert card["origin"]["last_time"] == bars_run.data.time.iloc[-1].value
+    assert run.decisions.row.equals(bars_run.run.decisions.row)
+    assert run.decisions.fold.max() == 1
+
+
+def test_forecast_gives_the_forecasts_of_a_run(bars_run, tmp_path):
+    alone = foxhunt.forecast(bars_run.data, tmp_path / "forecast", config=TINY)
+    pd.testing.assert_frame_equal(alone.forecasts, bars_run.run.forecasts, check_exact=True)
+    assert alone.verdict is None
+    assert alone.summary["forecast"] == bars_run.run.summary["forecast"]
+    with pytest.raises(foxhunt.StoreError, match="only forecasts"):
+        _ = alone.fills
+
+
+def test_a_price_that_never_moves_gives_no_trades_and_no_edge(bars_run, tmp_path):
+    run = foxhunt.run(bars_run.data.assign(open=5.0, high=5.0, low=5.0, close=5.0), tmp_path / "run", config=TINY)
+    assert (run.summary["trades"], run.summary["net_return"], run.verdict) == (0, 0, "no edge")
+
+
+def test_prices_below_zero_trade_as_any_others(bars_run, tmp_path):
+    data = bars_run.data.assign(**{name: bars_run.data[name] - 1000 for name in ("open", "high", "low", "close")})
+    run = foxhunt.run(data, tmp_path / "run", config=TINY, max_units=3, multiplier=20, fee_bps=0.1, slippage_bps=0)
+    assert (run.fills.price < 0).all()
+    assert cash_of(run.fills, 20) / 100_000 == pytest.approx(run.summary["net_return"])
+    assert run.summary["net_return"] > 0

@@ -1,0 +1,147 @@
+"""The whole trader, without a forecaster, on small worlds whose answers are known."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from foxhunt.data.simulate import BarMarket
+from foxhunt.data.simulate_book import BookMarket
+from foxhunt.evidence.splits import SplitSettings, walk_forward
+from foxhunt.features.stream import Features
+from foxhunt.trader import committee, replay
+from foxhunt.trader.policy import choose, evaluate
+from foxhunt.trader.settings import TraderSettings
+from foxhunt.trader.world import observe
+from foxhunt.training import Trainer, Watcher, compiled
+from markets import bars, desk
+
+ROWS = 60_000
+SMALL = {"seeds": 1, "epochs": 5, "updates_per_epoch": 200, "width": 16, "replay": 2**14, "learning_rate": 2e-3}
+
+
+class Trained(Watcher):
+    def __init__(self, series, settings=None, **market):
+        self.settings, self.health = TraderSettings(**SMALL | (settings or {})), []
+        self.fold = walk_forward(len(series), SplitSettings(folds=1), 100)[0]
+        self.desk = desk(series, rows=self.fold.test, **{"slippage_bps": 0} | market)
+        features, none = Features.of(series), np.zeros((1, len(series), 0), np.float32)
+        prepared = committee.prepare(
+            self.settings, self.desk.venue, features.names, features.history(series), none, [self.fold], 0
+        )
+        self.learner, self.members, self.world = prepared
+        (self.committee,) = committee.fit(*prepared, Trainer(jax.local_devices(), self))
+        self.network, member = jax.tree.map(lambda leaf: leaf[0], (self.committee.networks, self.members))
+        rows = self.desk.decision_rows
+        self.x = observe(jax.device_put(self.world), member, rows)
+        self.values = evaluate(self.settings, self.network, self.committee.scales, self.x)
+        self.ledger = self.desk.trade(choose, jax.device_get((self.values, self.world.unit[rows])))
+
+    def epoch(self, stage, done, epochs, health, group, states):
+        self.health.append(health)
+        self.state = jax.tree.map(lambda leaf: leaf[0], states())
+
+
+@pytest.mark.parametrize(("edge", "volatility"), [("momentum", 1e-4), ("reversion", 3e-3)])
+def test_it_earns_most_of_the_best_strategys_profit(edge, volatility):
+    market = BarMarket(rows=ROWS, edge=edge, strength=0.03, persistence=0.9, volatility=volatility)
+    series, fee = market.series(), 0.3 * volatility
+    trained = Trained(series, fee_bps=fee * 1e4)
+    best, rows = market.best_strategy(series, fee), trained.fold.test
+
+    def expected(target):
+        return target @ best.drift[rows] - fee * np.abs(np.diff(target)).sum()
+
+    assert expected(trained.ledger.target) > 0.75 * expected(best.target[rows]) > 0
+    assert trained.ledger.net.sum() > 0
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_it_sits_out_noise(seed):
+    trained = Trained(BarMarket(rows=ROWS, edge="none", seed=seed).series(), fee_bps=1)
+    assert trained.ledger.trades < len(trained.fold.test) / 1000
+    assert np.asarray(trained.values.advantage).std() > 0
+
+
+def test_the_predicted_band_holds_the_discounted_return_as_often_as_it_says():
+    trained = Trained(BarMarket(rows=ROWS, strength=0.1).series())
+    network, rows = trained.network, trained.desk.decision_rows
+    offsets = network.distribution(network.trunk(trained.x), jax.numpy.array([0.05, 0.95])).offsets
+    band = np.asarray(offsets)[np.arange(len(rows)), np.int32(2 * trained.ledger.target + 2)]
+    reward = trained.ledger.target * trained.world.tape.move[rows] * trained.world.unit[rows]
+    returns = signal.lfilter([1], [1, -0.99], reward[::-1])[::-1]
+    assert 0.8 < np.mean((band[:, 0] < returns - returns.mean()) & (returns - returns.mean() < band[:, 1])) < 0.97
+
+
+def test_the_auxiliary_head_learns_a_clear_trend_within_five_epochs():
+    last = Trained(BarMarket(rows=ROWS, strength=0.1).series()).health[4]
+    assert last["aux_accuracy_held_out"][0] > max(0.55, last["aux_majority_held_out"][0])
+
+
+def test_the_labels_that_reach_the_loss_are_those_of_their_rows():
+    series = BarMarket(rows=ROWS).series()
+    trained = Trained(series)
+    jitter = np.random.default_rng(0).random(2**15, np.float32)
+    _, steps, _ = replay.sample(jax.device_put(trained.state.replay), jitter, 1.0)
+    rows, stop = np.asarray(steps.row), trained.fold.train.stop
+    np.testing.assert_array_equal(
+        steps.label, np.where(rows + 30 < stop, series.price[rows + 30] > series.price[rows], -1)
+    )
+    assert set(steps.label.tolist()) == {-1, 0, 1}
+    assert rows.max() <= stop - 3
+
+
+@pytest.mark.parametrize(
+    ("slope", "counted", "absent"), [(1, "n_up", "n_down"), (-1, "n_down", "n_up"), (0, "n_down", "n_up")]
+)
+def test_episodes_all_over_a_one_way_market_see_one_label(slope, counted, absent):
+    health = Trained(bars(1e5 + slope * np.arange(ROWS))).health[-1]
+    assert health[absent] == 0
+    assert health[counted] + health["n_skip"] == 200 * 256
+    assert health["mask_frac"] < 0.01
+
+
+def test_learned_quantiles_match_a_known_reward_distribution_tails_included():
+    moves = np.random.default_rng(0).exponential(size=ROWS) - 1
+    series = bars(1e4 + np.cumsum(moves))
+    trained = Trained(series, {"discount": 0.0, "quantiles": 16, "learning_rate": 5e-3, "epochs": 15}, fee_bps=0)
+    tau = np.float32([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
+    network, unit = trained.network, trained.world.unit[trained.desk.decision_rows, None, None]
+    quantiles = (network.distribution(network.trunk(trained.x), jax.numpy.asarray(tau)).offsets / unit).mean(0)
+    exact = stats.expon.ppf(tau) - 1
+    np.testing.assert_allclose(quantiles[-1], exact, atol=0.12, rtol=0.08)
+    np.testing.assert_allclose(quantiles[0], -exact[::-1], atol=0.12, rtol=0.08)
+    np.testing.assert_allclose(quantiles[2], 0, atol=0.05)
+
+    # The worst quarter of outcomes: the long's losses are bounded, and the short's are not.
+    fearful = trained.settings.model_copy(update={"cvar": 0.25})
+    advantage = (evaluate(fearful, network, trained.committee.scales, trained.x).advantage / unit[:, 0]).mean(0)
+    assert advantage[np.array([0, 4])] == pytest.approx([-np.log(4), -0.863], abs=0.15)
+
+
+@pytest.mark.parametrize("edge", ["sweeps", "imbalance"])
+def test_it_rests_where_only_resting_pays_and_crosses_on_fleeting_signals(edge):
+    ledger = Trained(BookMarket(rows=2 * ROWS, edge=edge).series(), fee_bps=0).ledger
+    assert ledger.net.sum() > 0
+    assert ledger.trades > 50
+    share = ledger.rested_filled / ledger.trades
+    assert share > 0.9 if edge == "sweeps" else share < 0.2
+
+
+def test_an_epoch_moves_nothing_between_host_and_device():
+    trained = Trained(BarMarket(rows=ROWS).series())
+    start, epoch, _ = compiled(trained.learner)
+    members, world = jax.device_put((trained.members, trained.world))
+    state = start(members, world)
+    with jax.transfer_guard("disallow"):
+        state, health = epoch(state, members, world)
+    assert state.step == 200
+    assert health.keys() == trained.health[0].keys()
+
+
+def test_every_mechanism_can_be_switched_off_at_once():
+    off = {"priority": 0, "hindsight_fraction": 0, "relevance": 0, "regime_gate": False, "spectral_norm": "off"}
+    off |= {"heads": 1, "diversity": 0, "quantiles": 0, "auxiliary": 0}
+    ledger = Trained(BarMarket(rows=ROWS, strength=0.1).series(), off, fee_bps=2, long_only=True).ledger
+    assert ledger.net.sum() > 0
+    assert (ledger.exposure.min(), ledger.exposure.max()) == (0, 1)
