@@ -19,6 +19,7 @@ import numpy as np
 import optax
 
 from foxhunt.data.load import load
+from foxhunt.data.simulate import BarMarket
 from foxhunt.devices import ask_for_repeatable_bits, find_devices
 from foxhunt.evidence import skill
 from foxhunt.evidence.splits import Fold, SplitSettings, walk_forward
@@ -177,14 +178,38 @@ def percent(gain, whole, horizon):
     )
 
 
+def random_walks(count, device):
+    """Walk-forward skill where there is nothing to find, at volatilities from 0.01% to 1% a bar."""
+    entries = []
+    for seed, volatility in enumerate(np.geomspace(1e-4, 1e-2, count)):
+        series = BarMarket(edge="none", volatility=volatility, seed=seed).series()
+        features, folds = Features.of(series), walk_forward(len(series), SplitSettings(), HORIZONS[-1])
+        observed = features.history(series)
+        given = (DEFAULTS, observed, series.price, series.rolls(), folds)
+        ensembles = fit(*given, seed, Trainer([device]), features.names)
+        parts = [
+            forecast(DEFAULTS, ensemble, observed, fold.test.stop, device).probabilities[fold.test.start :]
+            for ensemble, fold in zip(ensembles, folds, strict=True)
+        ]
+        entries.append([entry["forecaster"] for entry in skill.score_forecasts(*given, ensembles, parts)["horizons"]])
+    print(f"\n| {count} random walks | Mean skill, % | Highest | Intervals above 0 |\n|---|---|---|---|")
+    for horizon, scores in zip(HORIZONS, zip(*entries, strict=True), strict=True):
+        skills = 100 * np.array([score["skill"] for score in scores])
+        above = sum(score["skill_interval"][0] > 0 for score in scores)
+        print(f"| {horizon} | {skills.mean():.3f} | {skills.max():.3f} | {above} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", nargs="+")
+    parser.add_argument("files", nargs="*")
+    parser.add_argument("--random-walks", type=int, default=0, help="also score this many simulated martingales")
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
     arguments = parser.parse_args()
     ask_for_repeatable_bits()
     device, columns = find_devices(arguments.device)[0], range(len(HORIZONS))
+    if arguments.random_walks:
+        random_walks(arguments.random_walks, device)
     for path in arguments.files:
         task, began = Task.of(path, arguments.develop), time.perf_counter()
         (ours,), health = forecasters(task, DEFAULTS, device)

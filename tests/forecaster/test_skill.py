@@ -132,4 +132,6 @@ def test_trust_undoes_overconfidence_and_denies_chance():
         return fit_trust(0.1 * overlapping(rng, shape, 50), targets, np.zeros((2, 3)), doubt=2)[:, :2]
 
     assert np.mean([by_chance() > 0 for _ in range(30)]) < 0.1
+    never = Targets(np.zeros(shape), np.ones(shape))
+    assert not fit_trust(truth - 5, never, np.full((2, 3), -9), doubt=2)[:, 0].any()
     assert not fit_trust(truth, Targets(value, np.zeros(shape)), np.zeros((2, 3)), doubt=2).any()

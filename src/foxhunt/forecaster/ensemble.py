@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from foxhunt.devices import Device
+from foxhunt.devices import Device, exact_on_host
 from foxhunt.errors import ConfigError
 from foxhunt.evidence.splits import Fold
 from foxhunt.features.stream import Observation
@@ -87,7 +87,9 @@ def fit(
         trust = np.ones((len(settings.horizons), OUTPUTS), np.float32)
         if settings.shrink:
             targets = Targets(*(part[0] for part in best.targets))
-            trust = fit_trust(best.outputs.mean(0), targets, np.asarray(base_outputs(frequencies)), settings.doubt)
+            with exact_on_host():
+                base = np.asarray(base_outputs(frequencies))
+            trust = fit_trust(best.outputs.mean(0), targets, base, settings.doubt)
         ensembles.append(Ensemble(best.network, trust, best.bucket_of, median_gap, frequencies))
     return ensembles
 

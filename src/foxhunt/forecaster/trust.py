@@ -10,6 +10,7 @@ MOST_TRUST = 1.25
 
 _PRIOR_SPREAD = 0.25
 _NEWTON_STEPS = 5
+_FEWEST_OUTCOMES = 10
 _TINY = 1e-30
 
 
@@ -20,7 +21,9 @@ def fit_trust(outputs: NDArray, targets: Targets, base: NDArray, doubt: float) -
     the output clearly beats chance. Labels overlap, so standard errors are taken over whole stretches.
     """
     value, known = (np.asarray(part, np.float64) for part in targets)
-    outputs = known * outputs
+    # Lowering the odds of an outcome that never happens would pass for skill, however tiny, on any data.
+    rarer = np.minimum((known * value).sum((0, 1)), (known * (1 - value)).sum((0, 1)))
+    outputs = known * outputs * (IS_MOVE | (rarer >= _FEWEST_OUTCOMES))
 
     def slopes(factor: NDArray | float) -> tuple[NDArray, NDArray]:
         """The loss's derivative in the factor by stretch, and its second derivative in all."""
@@ -35,7 +38,7 @@ def fit_trust(outputs: NDArray, targets: Targets, base: NDArray, doubt: float) -
         factor = np.clip(factor - slope.sum(0) / curvature, 0, 2)
     variance = len(slope) * slope.var(0) / curvature**2
     factor = 1 + (factor - 1) * _PRIOR_SPREAD**2 / (_PRIOR_SPREAD**2 + variance)
-    return (np.minimum(factor, MOST_TRUST) * _belief(-slopes(0)[0], doubt)).astype(np.float32)
+    return (np.minimum(factor, MOST_TRUST) * outputs.any((0, 1)) * _belief(-slopes(0)[0], doubt)).astype(np.float32)
 
 
 def _belief(gain: NDArray, doubt: float) -> NDArray:
