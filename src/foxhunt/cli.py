@@ -14,6 +14,7 @@ import foxhunt
 from foxhunt.api import Edge
 from foxhunt.errors import ConfigError, DataWarning, FoxhuntError, TrainingError
 from foxhunt.flags import Device, Reading, Trading, Training, options
+from foxhunt.live import commands as live
 
 app = App(
     name="foxhunt",
@@ -139,6 +140,10 @@ def report(run: Path, /, *, tensorboard: bool = False) -> None:
         write_tensorboard(run)
     opened.report()
     _show(opened)
+
+
+app.command(live.stream, sort_key=6)
+app.command(live.export, sort_key=7)
 
 
 @app.command(sort_key=9)
