@@ -73,6 +73,11 @@ def test_scores_of_a_worked_case():
     assert scores["skill_interval"] is None
 
 
+def test_rounding_is_not_skill():
+    frequencies, truth = np.full((1000, 3), 1 / 3, np.float32), np.arange(1000, dtype=np.int8) % 3
+    assert skill.score(truth, np.nextafter(frequencies, 1), frequencies, 1)["skill_interval"] == [0, 0]
+
+
 def overlapping(rng, shape, horizon):
     """Unit noise summed over `horizon` rows, as labels are."""
     walk = np.cumsum(rng.normal(size=(shape[0] + horizon, *shape[1:])), 0)

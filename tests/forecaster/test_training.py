@@ -122,7 +122,7 @@ def test_a_random_walk_gives_no_skill_and_the_class_frequencies():
     ensembles, _ = fit(observed, series.price)
     for entry in scores(ensembles, observed, series.price):
         low, high = entry["forecaster"]["skill_interval"]
-        assert low - 1e-6 <= 0 <= high + 1e-6
+        assert low <= 0 <= high
     for ensemble in ensembles:
         assert np.abs(forecast(ensemble, observed).probabilities - ensemble.frequencies).mean() < 0.003
 

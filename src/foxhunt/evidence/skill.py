@@ -25,6 +25,8 @@ _RESAMPLES = 2000
 _HORIZONS_PER_BLOCK = 5
 _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 100
 _LEAST_PROBABILITY = 1e-12
+# Past these digits lies the rounding of float32 probabilities, which is alike in all rows and so looks significant.
+_DIGITS = 6
 
 
 def score_forecasts(
@@ -95,7 +97,7 @@ def log_loss(truth: NDArray[np.int8], forecast: NDArray) -> NDArray[np.float64]:
 
 
 def share(gain: NDArray[np.float64], whole: NDArray[np.float64]) -> float:
-    return float(gain.sum() / whole.sum()) if whole.any() else 0.0
+    return round(float(gain.sum() / whole.sum()), _DIGITS) if whole.any() else 0.0
 
 
 def share_interval(gain: NDArray[np.float64], whole: NDArray[np.float64], horizon: int) -> list[float] | None:
@@ -107,7 +109,7 @@ def share_interval(gain: NDArray[np.float64], whole: NDArray[np.float64], horizo
     drawn = np.random.default_rng(0).integers(blocks, size=(_RESAMPLES, blocks))
     gains, wholes = (np.add.reduceat(values, firsts)[drawn].sum(1) for values in (gain, whole))
     tail = (1 - CONFIDENCE) / 2
-    return np.quantile(gains / np.where(wholes > 0, wholes, 1), [tail, 1 - tail]).tolist()
+    return np.quantile(gains / np.where(wholes > 0, wholes, 1), [tail, 1 - tail]).round(_DIGITS).tolist()
 
 
 def macro_f1(confusion: NDArray[np.intp]) -> float:

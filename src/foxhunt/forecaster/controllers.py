@@ -69,7 +69,7 @@ def signal_to_noise(mean: Head, square: Head) -> Float[Array, " horizons"]:
     """Of each head's gradient, from Adam's running mean and mean square."""
 
     def total(tree: Head) -> Array:
-        return sum(leaf.reshape(len(leaf), -1).sum(1) for leaf in jax.tree.leaves(tree))
+        return jax.tree.reduce(jnp.add, jax.tree.map(lambda leaf: leaf.reshape(len(leaf), -1).sum(1), tree))
 
     signal = total(jax.tree.map(jnp.square, mean))
     return jnp.sqrt(signal / jnp.maximum(total(square) - signal, 0.01 * signal + 1e-30))

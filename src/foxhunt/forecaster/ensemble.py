@@ -31,10 +31,10 @@ _CHUNK = {"cpu": 1024, "gpu": 16_384}
 class Ensemble(NamedTuple):
     networks: Network
     """Every array has a leading axis of members."""
-    trust: Float[Array, "horizons 3"]
+    trust: Float[Array | np.ndarray, "horizons 3"]
     """The factor on each output that validation supports."""
     bucket_of: Int[Array, "members channels"]
-    median_gap: Float[Array, ""]
+    median_gap: Float[Array | np.ndarray, ""]
     """Of the positive gaps between training rows, in seconds."""
     frequencies: Float[Array, "horizons 3"]
     """Of down, flat and up in the training rows."""

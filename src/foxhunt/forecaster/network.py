@@ -106,7 +106,7 @@ class Network(eqx.Module):
         return jnp.concatenate([states[stride - 1 :: stride], seen[stride - 1 :: stride]], -1), last
 
 
-def elapsed(settings: ForecasterSettings, gap: Array, median_gap: Array) -> Array:
+def elapsed(settings: ForecasterSettings, gap: Array, median_gap: Array | np.ndarray) -> Array:
     """The dt of rows that came `gap` seconds after the row before."""
     if settings.elapsed == "unit":
         return jnp.ones_like(gap)
