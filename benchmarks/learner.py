@@ -45,7 +45,7 @@ def foxhunt_rate(agents, updates, device):
     inputs = jax.device_put(inputs, device)
     start, epoch, _ = compiled(learner)
     state = start(*inputs)
-    program, times = epoch.lower(state, *inputs).compile(compiler_options(device)), []
+    program, times = epoch.lower(state, *inputs).compile(compiler_options(device, learner.small_kernels)), []
     for _ in range(6):
         began = time.perf_counter()
         state, health = jax.block_until_ready(program(state, *inputs))

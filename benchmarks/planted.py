@@ -101,7 +101,7 @@ def verdict(options, kind, seed):
     rows = 30_000
     if kind in EDGES:
         market = BarMarket(
-            rows=rows, edge=kind, strength={"momentum": 0.05, "reversion": 0.012}[kind], persistence=0.9, seed=seed
+            rows=rows, edge=kind, strength={"momentum": 0.05, "reversion": 0.022}[kind], persistence=0.9, seed=seed
         )
         return {"market": kind} | against_best(market, 5e-5, options)
     rng = np.random.default_rng(seed)

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import jax
 import pytest
 from hypothesis import settings
+from markets import TINY, TINY_BOOK, tiny_bars
 
 import foxhunt
 from foxhunt.devices import ask_for_repeatable_bits
-from markets import TINY, TINY_BOOK, tiny_bars
 
 ask_for_repeatable_bits()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

@@ -55,7 +55,7 @@ import jax, numpy as np
 from foxhunt import training
 from test_training import Countdown
 used, original = set(), training.compiler_options
-training.compiler_options = lambda device: used.add(device.id) or original(device)
+training.compiler_options = lambda device, small: used.add(device.id) or original(device, small)
 result = training.Trainer(jax.devices(), group=2).train("trader", Countdown(), np.arange(10, 17), np.float32(2))
 print(result.astype(int).tolist(), sorted(used))
 """

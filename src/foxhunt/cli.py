@@ -211,6 +211,8 @@ def _show(run: foxhunt.Run) -> None:
     from foxhunt.report.terminal import print_summary
 
     print_summary(run.summary, Console())
+    for note in (*run.summary["data"]["notes"], *run.summary["assumptions"]):
+        print(_plain(f"- {note}"))
     print(_plain(f"Report: {run.folder / 'report.html'}"))
 
 

@@ -37,20 +37,28 @@ def find_devices(choice: str) -> list[Device]:
 
 
 @cache
-def compiler_options(device: Device) -> dict[str, Any]:
-    """XLA options for training on `device`.
+def compiler_options(device: Device, small_kernels: bool) -> dict[str, Any]:
+    """XLA options for training on `device`. They are experimental, so any that this XLA does not know is left out.
 
-    On a GPU they ask for repeatable bits even if JAX started before foxhunt could set the flag. On the CPU they keep
-    XLA's vector library to matrix products, since its reductions are several times slower than XLA's own.
+    On a GPU they ask for repeatable bits even if JAX started before foxhunt could set the flag, and let the
+    independent kernels of a program of `small_kernels` overlap. On the CPU they keep XLA's vector library to matrix
+    products, since its reductions are several times slower than XLA's own.
     """
-    if device.platform == "gpu":
-        return {} if f"{_REPEATABLE}=false" in os.environ.get("XLA_FLAGS", "") else {_REPEATABLE[2:]: True}
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-    try:
-        jax.jit(abs).lower(jax.device_put(1.0, device)).compile(options)  # type: ignore[arg-type]
-    except jax.errors.JaxRuntimeError:  # The option is experimental, and a later XLA may not know it.
-        return {}
-    return options
+    options: dict[str, Any] = {}
+    if device.platform == "cpu":
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    else:
+        options[_REPEATABLE[2:]] = f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", "")
+        options |= {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"} if small_kernels else {}
+
+    def known(name: str) -> bool:
+        try:
+            jax.jit(abs).lower(jax.device_put(1.0, device)).compile({name: options[name]})
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return {name: value for name, value in options.items() if known(name)}
 
 
 def cpu_cores() -> int:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from foxhunt.config import Config
 from foxhunt.data.describe import fingerprint
@@ -140,7 +141,8 @@ def carry_out(command: Command, series: Series, config: Config, request: Request
             notes += job.assumptions if command == "run" else []
             _introduce(job, notes, progress)
             journal = Journal(folder, len(job.trained), config.checkpoint_seconds, progress)
-            with journal.saving_on_signals():
+            # The host's linear algebra is small: more threads only spin, and make its bits depend on their number.
+            with journal.saving_on_signals(), threadpool_limits(1, "blas"):
                 trainer = Trainer(job.devices, journal)
                 if command == "run":
                     _run(job, trainer, study, request, notes)

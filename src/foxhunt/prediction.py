@@ -30,6 +30,8 @@ CARRIED_OVER = ("features", "resample", "timezone", "adjust", "funding_every")
 
 _MEAN_SHIFT = 1.5
 _SPREAD_RATIO = 3.0
+_LEAST_SPREAD = 0.25
+"""Features are of order 1, and a slow one may barely have moved in training."""
 _ENOUGH_ROWS = 1000
 
 
@@ -90,7 +92,7 @@ def first_row(series: Series, start: Any) -> int:
             raise ConfigError(
                 f"--start is {start!r}, with a zone, but the data has none. Leave it out, or give --timezone."
             )
-        row = int(np.searchsorted(series.time, moment.value))
+        row = int((series.stamps() < moment).sum()) if moment is not pd.NaT else -1
     if not 0 <= row < len(series):
         raise ConfigError(f"--start is {start}, outside the data: {len(series):,} rows up to {series.stamps()[-1]}.")
     return row
@@ -154,7 +156,8 @@ def _unlike(model: Model, series: Series, observed: Observation, start: int) -> 
     if len(x) >= _ENOUGH_ROWS:
         x = x[:: max(1, len(x) // 100_000)]
         mean, spread = scales.mean[: x.shape[1]], scales.spread[: x.shape[1]]
-        shifted = (np.abs(x.mean(0) - mean) > _MEAN_SHIFT * spread) | (x.std(0) > _SPREAD_RATIO * spread)
+        usual = np.maximum(spread, _LEAST_SPREAD)
+        shifted = (np.abs(x.mean(0) - mean) > _MEAN_SHIFT * usual) | (x.std(0) > _SPREAD_RATIO * usual)
         shifted |= (x.std(0) == 0) & (spread > 0.1)
         if shifted.any():
             names = ", ".join(np.array(model.features.names)[shifted])

@@ -20,6 +20,7 @@ class Learner(Protocol):
     """Pure functions of one member. It must be hashable, and equal learners share their compilations.
 
     `member` is a tree of small arrays (row ranges, a seed) and `data` a tree of arrays that all members share.
+    A learner whose kernels are mostly too small to fill a GPU says so with a true attribute `small_kernels`.
     """
 
     def __hash__(self) -> int: ...
@@ -97,7 +98,7 @@ class Trainer:
             # Compiling up front keeps the threads below from each compiling the same program.
             programs = {
                 home: epoch.lower(states[homes.index(home)], dealt[homes.index(home)], shared[home]).compile(
-                    compiler_options(home)
+                    compiler_options(home, getattr(learner, "small_kernels", False))
                 )
                 for home in shared
             }

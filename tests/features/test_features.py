@@ -3,13 +3,13 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from markets import bars
 
 from foxhunt.data.simulate import BarMarket
 from foxhunt.data.views import head
 from foxhunt.devices import exact_on_host
 from foxhunt.features.labels import direction_labels
 from foxhunt.features.stream import Features
-from markets import bars
 
 
 @pytest.fixture(scope="module")

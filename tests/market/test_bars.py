@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from markets import FREE, MINUTE, bars, cash_of, desk
 
 from foxhunt.errors import ConfigError
 from foxhunt.features.labels import direction_labels
 from foxhunt.features.stream import Features
 from foxhunt.market import tape
-from markets import FREE, MINUTE, bars, cash_of, desk
 
 LEVELS = [-1, -0.5, 0, 0.5, 1]
 

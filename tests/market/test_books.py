@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from markets import book, cash_of, desk
 
 from foxhunt.data.load import load
 from foxhunt.market import tape
 from foxhunt.market.venue import _first_below
-from markets import book, cash_of, desk
 
 MS = 10**6
 REAL = [

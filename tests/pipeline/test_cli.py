@@ -4,13 +4,13 @@ from dataclasses import fields
 
 import pandas as pd
 import pytest
+from markets import tiny_bars
 
 import foxhunt
 from foxhunt.cli import main
 from foxhunt.config import OPTIONS, configure
 from foxhunt.data.settings import DataSettings
 from foxhunt.flags import Reading, Trading
-from markets import tiny_bars
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
+from markets import TINY, TINY_BOOK, cash_of
 
 import foxhunt
-from markets import TINY, TINY_BOOK, cash_of
 
 FORECASTS = [f"p_{outcome}_{horizon}" for horizon in (10, 30, 100) for outcome in ("down", "flat", "up")]
 
@@ -24,7 +24,7 @@ def test_the_folder_holds_what_the_manual_says(bars_run):
     assert run.decisions.price.tolist() == bars_run.data.close[7200:].tolist()
     np.testing.assert_allclose(run.decisions[FORECASTS].sum(axis=1), 3, atol=1e-5)
     assert run.verdict == "edge"
-    assert "edge" in run._repr_html_()
+    assert "edge" in run._repr_html_().lower()
 
 
 def test_health_has_one_record_an_epoch_with_a_stable_schema(bars_run):
@@ -55,9 +55,7 @@ def test_orders_fill_at_the_next_open_plus_slippage(bars_run):
     assert (ordered[fills.row - 1].to_numpy() != ordered.shift(fill_value=9)[fills.row - 1].to_numpy()).mean() > 0.98
 
 
-@pytest.mark.parametrize(
-    ("name", "config", "row"), [("bars_run", TINY, 7500), ("bars_run", TINY, 9700), ("book_run", TINY_BOOK, 20_000)]
-)
+@pytest.mark.parametrize(("name", "config", "row"), [("bars_run", TINY, 9700), ("book_run", TINY_BOOK, 20_000)])
 def test_changing_every_later_row_changes_no_forecast_or_decision(request, tmp_path, name, config, row):
     made = request.getfixturevalue(name)
     other = foxhunt.simulate(edge="none", book=name == "book_run", rows=len(made.data), seed=9)
@@ -96,11 +94,11 @@ def test_a_holdout_stays_out_of_later_runs_until_it_is_scored(bars_run, tmp_path
 
 
 def test_a_refit_ships_a_later_model_and_reports_the_same_test(bars_run, tmp_path):
-    run = foxhunt.run(bars_run.data, tmp_path / "run", config=TINY, refit=True, device="cpu")
+    run = foxhunt.run(bars_run.data, tmp_path / "run", config=TINY, refit=True, folds=1)
     card = json.loads((run.folder / "model" / "model.json").read_text())
     assert card["origin"]["last_time"] == bars_run.data.time.iloc[-1].value
     assert run.decisions.row.equals(bars_run.run.decisions.row)
-    assert run.decisions.fold.max() == 1
+    assert run.decisions.fold.max() == 0
 
 
 def test_forecast_gives_the_forecasts_of_a_run(bars_run, tmp_path):

@@ -10,11 +10,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tomli_w
+from markets import TINY
 
 import foxhunt
 from foxhunt.store.folder import claim
 from foxhunt.store.journal import Journal
-from markets import TINY
 
 EAGER = TINY | {"checkpoint_seconds": 0}
 

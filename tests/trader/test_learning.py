@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from markets import bars, desk
 from scipy import signal, stats
 
 from foxhunt.data.simulate import BarMarket
@@ -14,7 +15,6 @@ from foxhunt.trader.policy import choose, evaluate
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import observe
 from foxhunt.training import Trainer, Watcher, compiled
-from markets import bars, desk
 
 ROWS = 60_000
 SMALL = {"seeds": 1, "epochs": 5, "updates_per_epoch": 200, "width": 16, "replay": 2**14, "learning_rate": 2e-3}

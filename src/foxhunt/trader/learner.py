@@ -61,6 +61,7 @@ class TraderLearner:
     """Rows between decisions."""
     stretch: int
     """Decisions in each stretch of validation."""
+    small_kernels = True
 
     @property
     def epochs(self) -> int:
