@@ -12,7 +12,7 @@ HALF = 2**32
 
 
 def pack(tree: PyTree) -> Array:
-    parts = []
+    parts: list[Array] = []
     for leaf in jax.tree.leaves(tree):
         flat = jnp.ravel(leaf)
         parts += jnp.divmod(flat, HALF) if flat.dtype == np.int64 else [flat]

@@ -31,6 +31,7 @@ _LISTS = (list, tuple, np.ndarray)
 _LABELS = {"time", "symbol", "instrument_id", "venue"}
 _EPOCHS = (6.4e17, 4.1e18)
 """From 1990 to 2100, in nanoseconds. No date in digits lies in there, whatever its unit."""
+_FEATURE_OF = {"volume": "activity", "spread": "spread", "trade_size": "traded"}
 _MOST_PLANS = 64
 _LABEL = "The row"
 
@@ -48,6 +49,7 @@ class _Plan(NamedTuple):
 
     direct: bool
     time: Any
+    """The key of the stamp, unless it takes the file readers to make sense of it."""
     keys: list[Any]
     slots: np.ndarray
     blank: Floats
@@ -55,6 +57,7 @@ class _Plan(NamedTuple):
     """The slots of those of open, high and low that the row lacks."""
     contract: Any
     roll_gap: Any
+    prices: list[Any]
 
 
 class Reader:
@@ -72,10 +75,13 @@ class Reader:
         row = _flat(row)
         plan = self._plans.get(keys := tuple(row)) or self._plan(keys, row)
         values, vector = [row[key] for key in plan.keys], plan.blank.copy()
-        stamp = self._stamp(row[plan.time], last_time) if plan.direct else None
-        if stamp is not None and all(map(_is_number, set(map(type, values)))):
+        stamp = None if plan.time is None else self._stamp(row[plan.time], last_time)
+        if plan.direct and stamp is not None and all(map(_is_number, set(map(type, values)))):
             vector[plan.slots] = values
         else:
+            for key in plan.prices:
+                if isinstance(row[key], bool):
+                    raise DataError(f"{_LABEL}'s {key} is {row[key]}, but must be a number.")
             stamp = self._through_the_file_readers(row, vector, stamp)
         if plan.copies:
             vector[plan.copies] = vector[self._slot["close"]]
@@ -125,11 +131,14 @@ class Reader:
         copied = copied if direct else {}
         roll_gap = next((key for key in keys if plain(str(key)) == "rollgap"), None)
         slots = np.array([self._slot[role] for role in copied], int)
-        plan = _Plan(direct, roles["time"], list(copied.values()), slots, blank, copies, roles.get("symbol"), roll_gap)
+        prices = [key for role, key in roles.items() if key is not None and (role in PRICES or "_price" in role)]
+        named = (roles.get("symbol"), roll_gap, prices)
+        time = None if "date" in roles or re.search("utc|gmt", str(roles["time"]).lower()) else roles["time"]
+        plan = _Plan(direct, time, list(copied.values()), slots, blank, copies, *named)
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
-        # Which key is the time can depend on the values, so a row with holes is no pattern for later ones.
-        if direct or not any(value is None for value in row.values()):
+        # Which key is the time can depend on the values, so a row that lacks a stamp is no pattern for later ones.
+        if not any(value is None and re.search("time|date", str(key).lower()) for key, value in row.items()):
             self._plans[keys] = plan
         return plan
 
@@ -144,6 +153,8 @@ class Reader:
         if kind == "book":
             if layout.levels < features.levels:
                 self.warn(f"A row has fewer levels than the model's {features.levels}. The others count as empty.")
+            if "trade_size" in roles and not self._was_trained_on("trade_size"):
+                self.warn("The model was trained without signed trades, but a row has a trade_size. Leave it out.")
             return
         given = {"volume": roles & {"volume", "tick_volume"}, "spread": roles & {"spread", "bid_price_1", "bid_close"}}
         for name, present in given.items():
@@ -152,8 +163,8 @@ class Reader:
 
     def _was_trained_on(self, field: str) -> bool:
         """The feature made from a field is exactly 0 throughout where the data lacks it."""
-        index = self._model.features.names.index({"volume": "activity", "spread": "spread"}[field])
-        return bool(self._model.committee.scales.mean[index] != 0)
+        means = dict(zip(self._model.features.names, self._model.committee.scales.mean, strict=False))
+        return bool(means.get(_FEATURE_OF[field]) != 0)
 
     def _stamp(self, value: Any, last_time: int | None) -> tuple[int, bool] | None:
         """Nanoseconds and whether the zone is known, for an epoch, a datetime or ISO text. None for other forms."""

@@ -1,0 +1,55 @@
+"""The two tiny runs, and variants of them that meet every rule of the market without another training."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import equinox as eqx
+import numpy as np
+import pytest
+from markets import tiny_bars
+
+from foxhunt.data.series import HOUR, MINUTE
+from foxhunt.live.export import export
+from foxhunt.store.models import load_model, save_model
+
+
+def saved(folder, model):
+    save_model(folder / "model", model)
+    return SimpleNamespace(folder=folder, model=model, graph=export(folder, folder / "model.onnx"))
+
+
+@pytest.fixture(scope="session")
+def plain(bars_run, tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("plain"), load_model(bars_run.run.folder))
+
+
+@pytest.fixture(scope="session")
+def limited(plain, tmp_path_factory):
+    """Bars on New York's clock, under every risk limit."""
+    limits = {
+        "daily_loss": 0.02,
+        "max_drawdown": 0.2,
+        "volume_share": 0.05,
+        "close": 16 * HOUR,
+        "flat_lead": 30 * MINUTE,
+    }
+    terms = replace(plain.model.terms, **limits, decide_every=3, quantity_step=1.0, carry_rate=0.2)
+    model = replace(plain.model, terms=terms, lot=1000.0, origin=replace(plain.model.origin, zone="America/New_York"))
+    return saved(tmp_path_factory.mktemp("limited"), model)
+
+
+@pytest.fixture(scope="session")
+def restless(book_run, tmp_path_factory):
+    """The book's model, shaken until it both rests and crosses, even where spreads are wide."""
+    model = load_model(book_run.run.folder)
+    means = model.committee.networks.means
+    noise = np.random.default_rng(0).normal(0, 0.5, means.weight.shape).astype(np.float32)
+    networks = eqx.tree_at(lambda network: network.means.weight, model.committee.networks, means.weight + noise)
+    terms = replace(model.terms, carry_rate=50.0, maker_rate=-2e-5)
+    model = replace(model, terms=terms, committee=model.committee._replace(networks=networks))
+    return saved(tmp_path_factory.mktemp("restless"), model)
+
+
+@pytest.fixture(scope="session")
+def fresh_bars():
+    return tiny_bars(rows=1600, seed=7)

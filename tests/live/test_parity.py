@@ -1,0 +1,168 @@
+"""Row by row, the agent and the ONNX graph repeat `predict`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from markets import tiny_bars
+
+import foxhunt
+from foxhunt.data.series import MINUTE, SECOND
+from foxhunt.data.views import head, to_frame
+from foxhunt.devices import find_devices
+from foxhunt.live.agent import Agent
+from foxhunt.prediction import Prediction
+
+pytestmark = pytest.mark.filterwarnings("ignore::foxhunt.DataWarning")
+
+FORECASTS = [f"{name}_{horizon}" for horizon in (10, 30, 100) for name in ("p_down", "p_flat", "p_up", "move")]
+OUTLOOK = ["disagreement", "q05", "q25", "q50", "q75", "q95"]
+
+
+class Backtest:
+    def __init__(self, run, series, start):
+        self.run, self.series, self.start = run, series, start
+        traded = Prediction(run.model, series, start, find_devices("cpu")[0]).traded
+        self.decisions, self.ledger = traded.decisions, traded.result.ledger
+        table = to_frame(series)
+        if series.roll_gap is not None:
+            table["roll_gap"] = series.roll_gap
+        self.rows = table.to_dict("records")
+        # What a broker would report as each row comes in: a fill of that row's own order is still to come.
+        fills, every = self.ledger.fills, run.model.terms.decide_every
+        fills = fills[fills.reason != "close"]
+        self.held = np.cumsum(np.bincount(fills.row - start, fills.units, len(self.decisions)))
+        self.grid = np.arange(0, len(self.decisions) - 1, every)
+        if series.book is not None:
+            self.held[0] = 0.0
+            self.held[self.grid[1:]] = self.ledger.exposure[self.grid[1:] - 1] * run.model.lot
+
+    def agent(self, given, restart_in=None):
+        agent, answers = Agent(self.run.folder), []
+        if self.start:
+            agent.warm_up(head(self.series, self.start))
+        for number, (row, held) in enumerate(zip(self.rows[self.start :], self.held, strict=True)):
+            if restart_in is not None and number % 401 == 41:
+                agent.save(restart_in / "state")
+                agent = Agent(self.run.folder, state=restart_in / "state")
+            decision = agent.step(row, held if given else None)
+            answer = {name: getattr(decision, name) for name in ("decided", "target", "units", "profit", "stopped")}
+            answer |= {"rest": decision.execution == "rest", "disagreement": decision.disagreement}
+            answers.append(answer | decision.forecasts | decision.quantiles)
+        return pd.DataFrame(answers)
+
+    def graph(self, given):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(self.run.graph, options)
+        facts = json.loads(session.get_modelmeta().custom_metadata_map["foxhunt"])
+        names, state, answers = [port.name for port in session.get_outputs()], np.array(facts["initial_state"]), []
+        for number, row in enumerate(self.rows):
+            trading = number >= self.start
+            inputs = {
+                "state": state,
+                "time": np.array(row["time"].value),
+                "row": np.array([row.get(name, default) for name, default in facts["fields"].items()], float),
+                "held": np.array(self.held[number - self.start] if given and trading else np.nan),
+                "trading": np.array(trading),
+            }
+            out = dict(zip(names, session.run(None, inputs), strict=True))
+            state = out.pop("next_state")
+            more = dict(zip(FORECASTS + OUTLOOK[1:], [*out.pop("forecasts").flat, *out.pop("quantiles")], strict=True))
+            answers.append({name: value.item() for name, value in out.items()} | more)
+        return pd.DataFrame(answers[self.start :])
+
+    def check(self, answers, near_ties=0):
+        expected = self.decisions
+        same = (np.abs(answers.target - expected.target) < 1e-12) & (answers.rest == expected.rest)
+        assert (~same[self.grid]).sum() <= near_ties
+        assert not answers.decided.drop(range(0, len(answers), self.run.model.terms.decide_every)).any()
+        assert not answers.units[~answers.decided].any()
+        assert np.abs(answers[FORECASTS] - expected[FORECASTS]).filter(like="p_").max().max() < 1e-5
+        for name in FORECASTS[3::4] + OUTLOOK:
+            assert np.abs(answers[name] - expected[name])[same].max() <= 1e-4 * expected[name].abs().max(), name
+        if same.all():
+            free = self.grid[answers.decided[self.grid]]
+            # The ledger books a fill on the decision's own row at once, and the agent hears of it a row later.
+            free = free[~np.isin(free + self.start, self.ledger.fills.row) | (self.series.book is None)]
+            np.testing.assert_allclose(answers.profit[free], expected.net.cumsum()[free], rtol=0, atol=1e-10)
+
+
+def with_rolls(series, *rows):
+    """The series as a chain of contracts, each dearer than the last, that pays funding now and then."""
+    gap = np.zeros(len(series))
+    gap[list(rows)] = 1.5
+    shift, contract = np.cumsum(gap), np.cumsum(gap != 0).astype(np.int32)
+    if bars := series.bars:
+        moved = {"bars": replace(bars, open=bars.open + shift, high=bars.high + shift, low=bars.low + shift)}
+    else:
+        book = series.book
+        prices = {name: getattr(book, name) + shift[:, None] for name in ("bid_price", "ask_price")}
+        trades = None if book.trade_price is None else book.trade_price + shift
+        moved = {"book": replace(book, **prices, trade_price=trades)}
+    funding = np.where(np.arange(len(series)) % 7 == 0, 2e-5, 0.0)
+    names = tuple(f"C{number}" for number in range(len(rows) + 1))
+    return replace(
+        series, price=series.price + shift, **moved, roll_gap=gap, contract=contract, contracts=names, funding=funding
+    )
+
+
+def widened(table, rows):
+    table.loc[rows, "spread"] = 3.5
+    return table
+
+
+def test_bars_from_the_very_first_row(plain, fresh_bars):
+    backtest = Backtest(plain, foxhunt.load(fresh_bars[:700]), 0)
+    answers = backtest.agent(given=False)
+    backtest.check(answers)
+    assert backtest.ledger.trades > 10
+    assert not answers.units[:32].any()
+    assert set(answers.target) <= {-1, -0.5, 0, 0.5, 1}
+
+
+def test_limits_rolls_and_funding_across_a_change_of_the_clocks(limited, tmp_path):
+    # Rolls across a wide spread lose enough to meet both stops: now and then at first, and in the end relentlessly.
+    rolls = [*range(250, 1000, 149), *range(1000, 1800, 11)]
+    series = foxhunt.load(tiny_bars(rows=1800, edge="none", seed=2).assign(spread=0.0).pipe(widened, rolls))
+    time = pd.Timestamp("2024-03-06", tz="UTC").value + np.arange(len(series)) * 10 * MINUTE
+    series = replace(with_rolls(series, *rolls), time=time, zone="America/New_York")
+    backtest = Backtest(limited, series, 200)
+    answers = backtest.agent(given=False, restart_in=tmp_path)
+    backtest.check(answers)
+    backtest.check(backtest.agent(given=True))
+    backtest.check(backtest.graph(given=False))
+
+    assert "roll" in set(backtest.ledger.fills.reason)
+    assert (answers.stopped.astype(int).diff() == -1).any(), "a daily stop ends with its day"
+    assert answers.stopped[-200:].all(), "the drawdown stop does not"
+    assert answers.units[600:].any(), "it still traded after the clocks changed"
+    assert (np.abs(backtest.ledger.exposure - answers.target)[backtest.grid] > 0.01).any(), "the volume limit binds"
+
+
+def test_a_book_with_resting_orders_and_orders_under_way(restless, tmp_path):
+    series = with_rolls(foxhunt.load(foxhunt.simulate(edge="sweeps", rows=4000, seed=3)), 1021, 1500, 2222, 3001)
+    # Bursts of 100 rows with one stamp outlast the 40 rows between decisions.
+    row = np.arange(len(series))
+    time = series.time[0] + np.where(row // 100 % 3 == 0, row // 100 * 100, row) * SECOND // 4
+    backtest = Backtest(restless, replace(series, time=time), 200)
+    answers = backtest.agent(given=False, restart_in=tmp_path)
+    backtest.check(answers)
+
+    assert not answers.decided[backtest.grid].all()
+    assert 0 < backtest.ledger.rested_filled < backtest.ledger.orders_rested
+    assert {"cross", "rest", "roll"} <= set(backtest.ledger.fills.reason)
+
+
+@pytest.mark.parametrize(
+    ("run", "files"), [("plain", "bars/BTC-PERP_1m_2022-01.csv.gz"), ("restless", "books/GOOG_2012-06-21_*")]
+)
+def test_real_markets(run, files, market_data, request, tmp_path):
+    series = head(foxhunt.load(str(market_data / files)), 2500 if run == "restless" else 1500)
+    backtest = Backtest(request.getfixturevalue(run), series, 300)
+    assert backtest.ledger.trades >= 5
+    backtest.check(backtest.agent(given=True, restart_in=tmp_path), near_ties=1)
+    backtest.check(backtest.graph(given=True), near_ties=1)
