@@ -24,6 +24,7 @@ def random_book(levels, rows=400):
     """Locked books, repeated stamps and empty levels included."""
     rng = np.random.default_rng(levels)
     bid = 1000 + np.cumsum(rng.choice([-1, 0, 0, 0, 1], rows))[:, None] - np.arange(levels)
+    bid[0] -= 5
     ask = bid[:, :1] + rng.integers(0, 3, (rows, 1)) + 2 * np.arange(levels)
     sides = []
     for price in (bid, ask):

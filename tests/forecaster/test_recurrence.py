@@ -75,7 +75,7 @@ def test_they_match_under_nested_vmaps_with_shared_inputs(kernel):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_they_match_when_dt_is_fixed_and_an_output_is_unused(kernel):
-    (cell, *rest), _ = problem(11, 4, 8)
+    (cell, *rest), _ = jax.device_put(problem(11, 4, 8))
 
     def gradient(run):
         return jax.jit(jax.grad(lambda cell: (run(cell, *rest)[1] ** 2).sum()))(cell)

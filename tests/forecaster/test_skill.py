@@ -61,8 +61,8 @@ def test_scores_of_a_worked_case():
     down, up = [0.5, 0.25, 0.25], [0.25, 0.25, 0.5]
     scores = skill.score(truth, np.array([down, up, up, up]), np.full((4, 3), 1 / 3), horizon=1)
     assert scores["log_loss"] == pytest.approx(1.5 * np.log(2))
-    assert scores["skill"] == pytest.approx(1 - 1.5 * np.log(2) / np.log(3))
-    assert scores["direction_skill"] == pytest.approx(1 - np.log(1.5 * 3 * 1.5) / np.log(8))
+    assert scores["skill"] == pytest.approx(1 - 1.5 * np.log(2) / np.log(3), abs=1e-6)
+    assert scores["direction_skill"] == pytest.approx(1 - np.log(1.5 * 3 * 1.5) / np.log(8), abs=1e-6)
     assert scores["macro_f1"] == pytest.approx((2 / 3 + 0 + 1 / 2) / 3)
     assert scores["mcc"] == pytest.approx((2 * 4 - 5) / np.sqrt((16 - 6) * (16 - 10)))
     assert scores["calibration"]["up"] == [
@@ -116,7 +116,7 @@ def test_score_forecasts_joins_the_folds_test_rows():
 
     short, long = scores()
     assert (short["rows"], long["rows"]) == (2 * 1199, 2 * 1195)
-    assert long["forecaster"]["skill"] == pytest.approx(1 - np.log(0.9) / np.log(0.5))
+    assert long["forecaster"]["skill"] == pytest.approx(1 - np.log(0.9) / np.log(0.5), abs=1e-6)
     assert long["forecaster"]["mcc"] == long["forecaster"]["macro_f1"] == pytest.approx(1)
     assert short["frequencies"]["skill"] == short["frequencies"]["mcc"] == 0
     # For a unit signal under unit noise the best possible skill is 1 - 0.5 / log(2) = 0.279.

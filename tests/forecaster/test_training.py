@@ -11,6 +11,7 @@ from markets import book
 from scipy.signal import lfilter
 
 from foxhunt.data.load import load
+from foxhunt.data.series import Book, Series
 from foxhunt.errors import ConfigError, TrainingError
 from foxhunt.evidence.skill import score_forecasts
 from foxhunt.evidence.splits import SplitSettings, walk_forward
@@ -217,7 +218,7 @@ def test_off_bucket_weights_stay_zero_and_taus_in_bounds_despite_momentum():
 
 def test_c_scales_the_update_itself():
     one = OneMember(*planted()).reach_phase_two()
-    state, member = only(one.state), only(one.member)
+    state, member = jax.device_put(only((one.state, one.member)))
 
     @jax.jit
     def update(ratios, data):
@@ -269,7 +270,8 @@ def test_a_value_that_is_not_finite_stops_training_and_is_named():
 @pytest.mark.parametrize("name", ["GOOG", "AAPL"])
 def test_on_real_books_a_fires_and_d_raises_no_alarm(market_data, name):
     series = load(next((market_data / "books").glob(f"{name}_2012*message*")))
-    observed, price = Observation(*(part[:ROWS] for part in FEATURES.history(series))), series.price[:ROWS]
+    price, levels = series.price[:ROWS], Book(*(field[:ROWS] for field in vars(series.book).values()))
+    observed = FEATURES.history(Series(series.time[:ROWS], price, series.source, book=levels))
     ensembles, health = fit(observed, price)
     assert {REASONS[reason] for reason in health["transition_reason"]} <= {"settled", "stalled"}
     assert (health["widened_step"] == NEVER).all()

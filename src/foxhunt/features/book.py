@@ -85,7 +85,8 @@ def step(state: State, row: Row, tick: Tick) -> tuple[State, Array]:
     levels_now = {
         "spread": spread,
         "gap": tick.gap,
-        "moved": jnp.abs(jnp.sign(tick.change)),
+        # When the two quotes move apart by the same amount, the mid can still change in its last bit.
+        "moved": jnp.where(jnp.abs(tick.change) > 1e-6, 1.0, 0.0),
         "traded": jnp.abs(jnp.sign(row["trade_size"])),
         # The mean of square roots, so that one huge order does not set the scale.
         "size": jnp.sqrt(size[:, 0]).sum() / 2,
