@@ -1,6 +1,5 @@
 """Everything that a run's test results support, as a summary, curves for the report, and a trial for the study."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from foxhunt.evidence.findings import Findings, examine
 from foxhunt.evidence.metrics import Periods, brief, joined, performance, sharpe
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.splits import Fold
-from foxhunt.evidence.trial import Trial, common_returns
+from foxhunt.evidence.trial import Trial, common_returns, deflated_among
 from foxhunt.evidence.verdict import judge
 from foxhunt.evidence.wording import strict
 from foxhunt.features.stream import Observation
@@ -24,7 +23,6 @@ from foxhunt.market.ledger import Ledger
 
 _RANDOM_DECISIONS = 1_000_000
 """About how many decisions all the random traders make together."""
-_TRIAL_POINTS = 512
 
 
 @dataclass(frozen=True)
@@ -115,8 +113,6 @@ def _uncertainty(
 ) -> dict[str, Any]:
     returns = found.periods.sums(found.net)
     shape = (sharpe(returns), len(returns), *significance.moments(returns))
-    # Trials that happen to agree, or never finished, are still taken to vary as much as luck makes them.
-    variance = max(float(np.var([t.t for t in trials if t.t is not None])), 1.0) / len(returns)
     common = common_returns(trials)
     interval = significance.sharpe_interval(returns, settings.confidence, settings.bootstrap_draws, rng)
     return {
@@ -133,7 +129,7 @@ def _uncertainty(
         "kurtosis": shape[3] if found.trades else None,
         "trials": found.trials,
         "probabilistic_sharpe": significance.probabilistic_sharpe(*shape) if found.trades else None,
-        "deflated_sharpe": significance.deflated_sharpe(*shape, found.trials, variance) if found.trades else None,
+        "deflated_sharpe": deflated_among(returns, trials) if found.trades else None,
         "overfitting_probability": None if common is None else significance.overfitting_probability(common),
     }
 
@@ -207,12 +203,5 @@ def _in_sample(results: Sequence[FoldResult], found: Findings) -> dict[str, Any]
 
 
 def _trial(found: Findings, series: Series, verdict: str) -> Trial:
-    returns = found.periods.sums(found.net)
-    kept = np.unique(np.linspace(0, len(returns), _TRIAL_POINTS + 1).round().astype(int))
-    return Trial(
-        verdict=verdict,
-        net_return=float(found.net.sum()),
-        t=sharpe(returns) * math.sqrt(len(returns)),
-        time=tuple(series.time[found.rows[np.maximum(found.periods.edges[kept] - 1, 0)]].tolist()),
-        result=tuple(np.append(0.0, np.cumsum(returns))[kept].tolist()),
-    )
+    edges = series.time[found.rows[np.maximum(found.periods.edges - 1, 0)]]
+    return Trial.of(verdict, float(found.net.sum()), edges, found.periods.sums(found.net))

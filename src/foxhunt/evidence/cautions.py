@@ -96,8 +96,12 @@ def _fragility(found: Findings, summary: dict[str, Any]) -> Iterator[Caution]:
                 "baseline",
                 f"A simpler trader did better: the {BASELINES[name].lower()} made {percent(rival['net_return'])}.",
             )
+    yield from overfitting(summary)
+
+
+def overfitting(summary: dict[str, Any]) -> Iterator[Caution]:
     overfit = summary["overfitting_probability"]
-    if overfit is not None and overfit > 0.5:
+    if overfit is not None and overfit > 0.5 and summary["t_statistic"] >= 1:
         yield (
             "overfit",
             f"Picking the best of these trials is no help: the probability of overfitting is {overfit:.0%}.",

@@ -62,8 +62,7 @@ def examine(
     # A constant position leaves only rounding errors, which must not be taken for evidence.
     timing_sums[np.abs(timing_sums) <= 1e-9 * periods.sums(np.abs(net))] = 0
     bets = min(sum(count_bets(ledger.exposure) for ledger in ledgers), round(effective_periods(timing_sums)))
-    # Bonferroni's correction holds however the trials depend on each other, and needs no result from them.
-    tail = (1 - settings.confidence) / 2 / trials
+    tail = settings.tail(trials)
     profit, timing = (estimate(sums, bets, tail, settings.bootstrap_draws, rng) for sums in (net_sums, timing_sums))
     fades = timing.total > 0 and (late - drift).sum() < _KEPT_WHEN_LATE * timing.total
     no_spread = series.bars is not None and (series.bars.spread is None or not series.bars.spread[rows].any())

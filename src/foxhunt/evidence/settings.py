@@ -17,3 +17,10 @@ class EvidenceSettings(Section):
     """Trading days of test data below which nothing is annualised."""
     random_draws: int = Field(10, ge=0, le=1000)
     """Random traders to compare with. Long test periods get fewer."""
+
+    def tail(self, trials: int) -> float:
+        """The chance left to luck on each side of an interval.
+
+        Bonferroni's correction holds however the trials depend on each other, and needs no result from them.
+        """
+        return (1 - self.confidence) / 2 / trials

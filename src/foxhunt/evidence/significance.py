@@ -60,7 +60,10 @@ def estimate(returns: Floats, bets: float, tail: float, draws: int, rng: np.rand
     total, plain = float(returns.sum()), float(returns.std() * np.sqrt(len(returns)))
     resampled = np.concatenate([batch.sum(1) for batch in stationary_bootstrap(returns, draws, rng)]).std()
     skewed = plain * np.sqrt(max(1 - moments(returns)[0] * sharpe(returns), 1))
-    error = float(max(resampled, skewed))
+    return bounded(total, float(max(resampled, skewed)), bets, tail)
+
+
+def bounded(total: float, error: float, bets: float, tail: float) -> Estimate:
     reach = error * float(-special.stdtrit(max(bets - 1, 1), tail))
     return Estimate(total, error, total - reach, total + reach)
 

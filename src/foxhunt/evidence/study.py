@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -30,8 +30,13 @@ class Holdout(NamedTuple):
     """How many different models have been scored on it."""
 
 
+def trial_key(data: str, settings: Mapping[str, Any]) -> str:
+    """The name of the trial of `settings` on the data whose fingerprint is `data`."""
+    return hashlib.sha256(json.dumps([data, settings], sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
 class Study:
-    """JSON files under `folder`: one for each trial, holdout and data set.
+    """JSON files under `folder`: one for each trial, holdout, sweep and data set.
 
     A run calls `holdout`, cuts its series there, then calls `begin`, trains, and calls `rivals` and `record`.
     """
@@ -46,19 +51,32 @@ class Study:
         """
         with self._locked():
             data = self._meet(series)
-            key = hashlib.sha256(json.dumps([data, settings], sort_keys=True, default=str).encode()).hexdigest()[:24]
+            key = trial_key(data, settings)
             if not self._path("trials", key).exists():
                 entry = {"data": data, "last": int(series.time[-1]), "trial": asdict(Trial(key, label))}
                 self._write("trials", key, entry)
         return key
 
     def rivals(self, key: str) -> list[Trial]:
-        """Every other trial on the same data as the trial `key`."""
+        """Every other trial that counts against the trial `key`."""
+        return [trial for trial in self.counted([key]) if trial.key != key]
+
+    def counted(self, keys: Collection[str]) -> list[Trial]:
+        """In the order of their keys, all trials on the data of the trials `keys`, or of a sweep that one is in."""
         with self._locked():
-            trials = [entry["trial"] for entry in self._trials(self._read("trials", key)["data"])]
-        return [
-            Trial(**t | {"time": tuple(t["time"]), "result": tuple(t["result"])}) for t in trials if t["key"] != key
-        ]
+            sweeps = [set(self._read("sweeps", name)) for name in self._names("sweeps")]
+            joined = set(keys).union(*(sweep for sweep in sweeps if not sweep.isdisjoint(keys)))
+            data = {self._read("trials", key)["data"] for key in joined.intersection(self._names("trials"))}
+            trials = [entry["trial"] for entry in self._trials(*data)]
+        return [Trial(**t | {"time": tuple(t["time"]), "result": tuple(t["result"])}) for t in trials]
+
+    def join(self, keys: Collection[str]) -> None:
+        """Make the trials `keys` count against each other, whatever their data: they are one search."""
+        with self._locked():
+            self._write("sweeps", trial_key("", dict.fromkeys(keys)), sorted(keys))
+
+    def knows(self, key: str) -> bool:
+        return self._path("trials", key).exists()
 
     def record(self, key: str, trial: Trial) -> None:
         """Keep the result of the trial that `begin` named `key`."""
@@ -113,8 +131,8 @@ class Study:
     def _same_as(self, data: str) -> set[str]:
         return {data, *self._read("data", data), *(n for n in self._names("data") if data in self._read("data", n))}
 
-    def _trials(self, data: str) -> list[dict[str, Any]]:
-        same = self._same_as(data)
+    def _trials(self, *data: str) -> list[dict[str, Any]]:
+        same = set().union(*map(self._same_as, data))
         return [entry for name in self._names("trials") if (entry := self._read("trials", name))["data"] in same]
 
     def _holdouts(self, data: str) -> dict[str, dict[str, Any]]:

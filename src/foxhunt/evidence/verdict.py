@@ -29,26 +29,33 @@ def judge(settings: EvidenceSettings, found: Findings) -> Verdict:
     if not found.trades:
         text = "The trader never held a position in the test period, so it earned nothing."
         return Verdict("no edge", [text], [Check("profit", False, text), days])
-    profit, timing, bets = _profit(settings, found), _timing(settings, found), _bets(settings, found)
-    checks = [profit, timing, days, bets, *_vetoes(found)]
+    return weigh(settings, found.trials, found.profit, found.timing, [days, _bets(settings, found), *_vetoes(found)])
+
+
+def weigh(settings: EvidenceSettings, trials: int, profit: Estimate, timing: Estimate, others: list[Check]) -> Verdict:
+    """The verdict on a trader that traded. `others` are the checks that no count of trials moves, the days' first."""
+    earned = [
+        _profit(profit, _interval(settings, trials, profit)),
+        _timing(timing, _interval(settings, trials, timing)),
+    ]
+    checks, days = [*earned, *others], others[0]
     failed = [check.text for check in checks if not check.passed]
     if not failed:
         return Verdict("edge", [check.text for check in checks], checks)
-    weakest = min(found.profit.t, found.timing.t)
+    weakest = min(profit.t, timing.t)
     if weakest <= 0 or (weakest < _WORTH_A_SECOND_LOOK and days.passed):
-        return Verdict("no edge", [check.text for check in (profit, timing) if not check.passed], checks)
+        return Verdict("no edge", [check.text for check in earned if not check.passed], checks)
     return Verdict("inconclusive", failed, checks)
 
 
-def _interval(settings: EvidenceSettings, found: Findings, estimate: Estimate) -> str:
-    widened = f", widened for {found.trials:,} trials on this data," if found.trials > 1 else ""
+def _interval(settings: EvidenceSettings, trials: int, estimate: Estimate) -> str:
+    widened = f", widened for {trials:,} trials," if trials > 1 else ""
     ends = f"{percent(estimate.low)} to {percent(estimate.high)}"
     return f"{100 * settings.confidence:g}% interval{widened} runs from {ends}"
 
 
-def _profit(settings: EvidenceSettings, found: Findings) -> Check:
-    profit = found.profit
-    amount, interval = percent(abs(profit.total), signed=False), _interval(settings, found, profit)
+def _profit(profit: Estimate, interval: str) -> Check:
+    amount = percent(abs(profit.total), signed=False)
     if profit.total <= 0:
         text = f"After costs, the trader lost {amount} of capital out of sample."
     elif profit.low <= 0:
@@ -58,15 +65,14 @@ def _profit(settings: EvidenceSettings, found: Findings) -> Check:
     return Check("profit", profit.low > 0, text)
 
 
-def _timing(settings: EvidenceSettings, found: Findings) -> Check:
-    timing = found.timing
+def _timing(timing: Estimate, interval: str) -> Check:
     left = f"Without what its mean exposure earned from the market's drift, the result is {percent(timing.total)}"
     if timing.total <= 0:
         text = f"{left}: its timing earned nothing."
     elif timing.low <= 0:
-        text = f"{left}, which luck could explain: the {_interval(settings, found, timing)}."
+        text = f"{left}, which luck could explain: the {interval}."
     else:
-        text = f"{left}. The {_interval(settings, found, timing)}."
+        text = f"{left}. The {interval}."
     return Check("timing", timing.low > 0, text)
 
 

@@ -9,30 +9,30 @@ from rich.text import Text
 
 from foxhunt.report.headline import Summary, headline
 
-_COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow", "": "blue"}
+COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow", "": "blue"}
 
 
 def print_summary(summary: Summary, console: Console) -> None:
     head = headline(summary)
-    colour = _COLOURS[head.verdict]
-    parts: list[RenderableType] = [_text(f"{head.subject}: {head.scope}", "dim")]
+    colour = COLOURS[head.verdict]
+    parts: list[RenderableType] = [as_text(f"{head.subject}: {head.scope}", "dim")]
     if head.simulated:
-        parts.append(_text(head.simulated, "magenta"))
+        parts.append(as_text(head.simulated, "magenta"))
     figures = Table.grid("", "", "", padding=(0, 2))
     figures.columns[1].justify = "right"
     for figure in head.figures:
-        figures.add_row(_text(figure.name), _text(figure.value, "bold"), _text(figure.note, "dim"))
+        figures.add_row(as_text(figure.name), as_text(figure.value, "bold"), as_text(figure.note, "dim"))
     notes = Table.grid(padding=(0, 1))
     for mark, style, lines in (("-", "", head.reasons), ("!", "yellow", head.warnings)):
         for line in lines:
-            notes.add_row(_text(mark, style), _text(line, style))
-    parts += ["", _text(head.meaning, "bold"), "", figures]
+            notes.add_row(as_text(mark, style), as_text(line, style))
+    parts += ["", as_text(head.meaning, "bold"), "", figures]
     if notes.rows:
         parts += ["", notes]
-    title = _text(f"Verdict: {head.verdict}" if head.verdict else "Forecast", f"bold {colour}")
+    title = as_text(f"Verdict: {head.verdict}" if head.verdict else "Forecast", f"bold {colour}")
     console.print(Panel(Group(*parts), title=title, title_align="left", border_style=colour), width=100)
 
 
-def _text(text: str, style: str = "") -> Text:
+def as_text(text: str, style: str = "") -> Text:
     """Neither rich's markup nor a terminal's control codes have any effect in it."""
     return Text("".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text), style)
