@@ -84,16 +84,16 @@ def latency(arguments):
     for first in range(0, len(rows), BLOCK):
         for name, step in steps.items():
             for row in rows[first : first + BLOCK]:
-                began = time.perf_counter_ns()
+                wall, cpu = time.perf_counter_ns(), time.process_time_ns()
                 step(row)
-                spans[name].append((time.perf_counter_ns() - began) / 1000)
+                spans[name].append((time.perf_counter_ns() - wall, time.process_time_ns() - cpu))
     print(
         f"{len(rows):,} rows of {series.kind}; {model.forecaster.members} forecasters of {model.forecaster.channels} "
-        f"channels, {model.trader.seeds} traders of width {model.trader.width}. Microseconds a step:"
+        f"channels, {model.trader.seeds} traders of width {model.trader.width}. Microseconds, median / 99th percentile:"
     )
     for name, values in spans.items():
-        median, tail = np.percentile(values[BLOCK:], [50, 99])
-        print(f"  {name:<24} median {median:7.0f}   99th percentile {tail:7.0f}")
+        (wall, cpu), (wall_tail, cpu_tail) = np.percentile(values[BLOCK:], [50, 99], axis=0) / 1000
+        print(f"  {name:<24} wall {wall:6.0f} / {wall_tail:6.0f}   CPU {cpu:6.0f} / {cpu_tail:6.0f}")
 
 
 def resident_mib():

@@ -66,6 +66,7 @@ def export(
     inputs = {"state": machine.initial, "time": np.zeros((), np.int64), "row": np.zeros(len(machine.fields))}
     with exact_on_host():
         graph = translate(step, inputs | {"held": np.zeros(()), "trading": np.zeros((), bool)})
+    graph.graph.output.sort(key=lambda port: list(_MEANINGS).index(port.name))
     for port in (*graph.graph.input, *graph.graph.output):
         port.doc_string = _MEANINGS[port.name]
     facts = {
