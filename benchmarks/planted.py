@@ -6,7 +6,7 @@ edge      The committee's share of the best causal strategy's net profit, on wea
           the volatility and the fee scaled together. The fee is set to take a third of that strategy's gross.
 noise     Trades per 1,000 bars on martingales with fees.
 verdicts  How often a run says `edge`: on 40 markets without one, with the trader unrestrained and trading for free,
-          and on 20 with an edge whose best strategy has a t-statistic of 6 or more in the test period.
+          and on 24 with an edge whose best strategy has a t-statistic of about 7 in the test period.
 ablation  The share of the best strategy's profit with each of the trader's mechanisms switched off in turn.
 
 A share is of the profit made. An expected share scores both sides' orders by the best forecast of each bar instead of
@@ -29,7 +29,7 @@ import foxhunt
 from foxhunt.data.simulate import BarMarket
 
 FIRST_SEED = 1000
-"""No market with a seed from here on was looked at while foxhunt was developed."""
+"""Settings are chosen on markets with lower seeds."""
 EDGES = {"momentum": {"persistence": 0.98}, "reversion": {"persistence": 0.9}}
 SWITCHES = {
     "nothing": {},
@@ -130,7 +130,7 @@ def tasks(name, paths):
     elif name == "verdicts":
         cells = [("martingale",)] * 14 + [("clustered",), ("drift",)] * 13 + [(kind,) for kind in EDGES] * 12
     else:
-        return [(switch, FIRST_SEED + path) for switch in SWITCHES for path in range(paths)]
+        return [(switch, FIRST_SEED + path) for path in range(paths) for switch in SWITCHES]
     return [(*cell, FIRST_SEED + number) for number, cell in enumerate(cells)]
 
 
@@ -151,8 +151,10 @@ def conclude(name, table):
     if name == "noise":
         return table.groupby("fee_bps").trades_per_1000.agg(["count", "mean", "max"])
     if name == "verdicts":
-        planted = table[table.best_t >= 6].head(20).assign(market="planted")
-        return pd.concat([table[table.best_t.isna()], planted]).groupby(["market", "verdict"]).size()
+        market = table.market.mask(table.best_t >= 6, "planted, t of 6 or more").mask(
+            table.best_t < 6, "planted, weaker"
+        )
+        return table.groupby([market, "verdict"]).size()
     shares = table.pivot(index="seed", columns="off", values="expected_share")[list(SWITCHES)]
     return pd.DataFrame({"share": shares.apply(interval), "change": shares.sub(shares.nothing, axis=0).apply(interval)})
 

@@ -11,6 +11,7 @@ from foxhunt.errors import ConfigError, DataError, DataWarning, FoxhuntError, St
 from foxhunt.live.environment import make_env
 from foxhunt.live.export import export
 from foxhunt.results import Run, open_run
+from foxhunt.sweeps import Sweep, sweep
 
 if TYPE_CHECKING:
     from foxhunt.live.agent import Agent, Decision
@@ -24,6 +25,7 @@ __all__ = [
     "FoxhuntError",
     "Run",
     "StoreError",
+    "Sweep",
     "TrainingError",
     "__version__",
     "demo",
@@ -36,6 +38,7 @@ __all__ = [
     "predict",
     "run",
     "simulate",
+    "sweep",
 ]
 
 

@@ -15,6 +15,7 @@ from foxhunt.api import Edge
 from foxhunt.errors import ConfigError, DataWarning, FoxhuntError, TrainingError
 from foxhunt.flags import Device, Reading, Trading, Training, options
 from foxhunt.live import commands as live
+from foxhunt.sweeps.command import sweep
 
 app = App(
     name="foxhunt",
@@ -144,6 +145,7 @@ def report(run: Path, /, *, tensorboard: bool = False) -> None:
 
 app.command(live.stream, sort_key=6)
 app.command(live.export, sort_key=7)
+app.command(sweep, sort_key=8)
 
 
 @app.command(sort_key=9)

@@ -68,8 +68,10 @@ class Job:
     def fit_forecasters(self, trainer: Trainer) -> tuple[list[Ensemble], list[Forecast]]:
         """Each fold's ensemble, and its forecasts from row 0 to the fold's end, cross-fitted on the training rows."""
         settings, boundary = self.config.forecaster, self.terms.boundaries(self.series)
+        # Names let training use the mirror image, whose worth is measured on books only.
+        names = self.features.names if self.series.kind == "book" else ()
         ensembles = ensemble.fit(
-            settings, self.observed, self.venue.level, boundary, self.trained, self.config.seed, trainer
+            settings, self.observed, self.venue.level, boundary, self.trained, self.config.seed, trainer, names
         )
         return ensembles, [
             ensemble.forecast(settings, members, self.observed, fold.test.stop, self.devices[0], cross_fit=fold)

@@ -89,9 +89,7 @@ def first_row(series: Series, start: Any) -> int:
                 f"--start is {start!r}, but must be a row number or a time such as 2025-06-01T09:30."
             ) from None
         if series.zone is None and moment.tz is not None:
-            raise ConfigError(
-                f"--start is {start!r}, with a zone, but the data has none. Leave it out, or give --timezone."
-            )
+            raise ConfigError(f"--start is {start!r}, with a zone, but the data has none. Drop it, or give --timezone.")
         row = int((series.stamps() < moment).sum()) if moment is not pd.NaT else -1
     if not 0 <= row < len(series):
         raise ConfigError(f"--start is {start}, outside the data: {len(series):,} rows up to {series.stamps()[-1]}.")
@@ -121,7 +119,7 @@ def fit_to(model: Model, series: Series) -> tuple[Series, list[str]]:
     if series.book is not None and (lacking := features.levels - series.book.bid_price.shape[1]) > 0:
         book, pad = series.book, ((0, 0), (0, lacking))
         warnings.append(
-            f"The book has a depth of {book.bid_price.shape[1]} levels, but the model was trained on {features.levels}. "
+            f"The book has a depth of {book.bid_price.shape[1]} levels, but training had {features.levels}. "
             "The missing levels count as empty."
         )
         prices = {name: np.pad(getattr(book, name), pad, constant_values=np.nan) for name in ("bid_price", "ask_price")}

@@ -57,6 +57,18 @@ def test_a_standstill_and_then_a_jump_stay_finite_and_bounded():
     assert np.abs(x).max() == 8
 
 
+def test_volatility_follows_a_price_that_falls_by_orders_of_magnitude():
+    price = 100 * np.exp(np.cumsum(np.random.default_rng(0).normal(-3e-4, 0.01, 60_000)))
+    measured = Features.of(bars(price)).history(bars(price)).volatility / price
+    assert price[-1] < 1e-4
+    assert 0.006 < measured[100:].min() < measured[100:].max() < 0.03
+
+
+def test_a_move_that_is_only_rounding_is_no_move():
+    series = bars([0.3, 0.1 + 0.2] * 20)
+    assert not Features.of(series).history(series).volatility.any()
+
+
 @pytest.mark.parametrize(("slope", "label"), [(1, 1), (-1, 0), (0, 0)])
 def test_direction_labels(slope, label):
     labels = direction_labels(100.0 + slope * np.arange(80), np.zeros(80, bool), 30)

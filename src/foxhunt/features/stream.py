@@ -22,6 +22,9 @@ WARM_UP = 32
 
 _LIMIT = 8.0
 _LARGEST_CHANGE = 20.0
+_FLOOR = 0.25
+_ROUNDING = 1e-15
+"""A smaller move, as a share of the price, is only the rounding of a mid or of a roll's gap."""
 _EXTRA_POLE = float(poles(5000)[0])
 _DEEPEST = 10
 _CHUNK = 8192
@@ -80,13 +83,10 @@ class Features:
         """Take in one row. Nothing but `state` is known of the past, and nothing at all of the future."""
         count, seen = state["count"], state["count"] > 0
         move = jnp.where(seen, row["price"] - state["price"] - row["roll_gap"], 0.0)
-        life = self._own.VOLATILITY_HALF_LIFE
-        variance = running_mean(
-            state["variance"], move**2, poles(life / 20, life, life * 20), jnp.maximum(count - 1, 0)
-        )
+        move = jnp.where(abs(move) > _ROUNDING * abs(row["price"]), move, 0.0)
+        variance = _variances(state["variance"], move, self._own.VOLATILITY_HALF_LIFE, count)
         fast, usual, slow = jnp.sqrt(variance)
-        # The slow estimate is a floor, or the first move after a long standstill would look infinitely large.
-        volatility = jnp.maximum(usual, 0.25 * slow)
+        volatility = jnp.maximum(usual, _FLOOR * slow)
         change = jnp.clip(ratio(move, volatility), -_LARGEST_CHANGE, _LARGEST_CHANGE)
         gap = jnp.where(seen, row["time"] - state["time"], 0).astype(jnp.float64) * 1e-9
         tick = Tick(count, change, volatility, gap, seen & (row["roll_gap"] == 0))
@@ -123,6 +123,17 @@ class Features:
 @partial(jax.jit, static_argnums=0)
 def _scan(features: Features, state: State, rows: Row) -> tuple[State, Observation]:
     return jax.lax.scan(features.step, state, rows)
+
+
+def _variances(variance: Array, move: Array, life: float, count: Array) -> Array:
+    """The fast, usual and slow running variances of the moves.
+
+    The slow one is a floor, or the first move after a long standstill would look infinitely large. But if the price
+    keeps moving by less than the floor, its scale has really shrunk, and the slow one follows as quickly as the usual.
+    """
+    shrunk = (move != 0) & (variance[1] < _FLOOR**2 * variance[2])
+    pole = jnp.where(shrunk, poles(life / 20, life, life), poles(life / 20, life, life * 20))
+    return running_mean(variance, move**2, pole, jnp.maximum(count - 1, 0))
 
 
 def _standardise_extra(state: State, values: Array) -> tuple[State, Array]:
