@@ -33,7 +33,7 @@ def test_an_order_meets_the_book_in_force_after_the_latency():
 
 def test_no_decision_is_made_while_an_order_is_under_way():
     series = book([99] * 6, [101] * 6, time=np.array([0, 1, 2, 3, 50, 99]) * MS)
-    assert desk(series, decide_every=1).follow([1, -1, -1, 0, 0, 0]).target.tolist() == [1, 1, 1, 0, 0, 0]
+    assert desk(series, decide_every=1).follow([1, -1, -1, 0, 0, 0]).target.tolist() == [1, 1, 1, 1, 0, 0]
 
 
 @pytest.mark.parametrize(

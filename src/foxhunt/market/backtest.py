@@ -34,8 +34,8 @@ class Step(NamedTuple):
     holding: Any
     seen: Offers
     arrival: Any
-    on_time: Any
-    """Where the order would arrive without a deliberate delay, which must not hold up the decisions after it."""
+    known: Any
+    """The first row whose decision knows how the order fared. A deliberate delay does not hold it up."""
     arrives: Any
     """False if the stretch ends first."""
     arrival_level: Any
@@ -50,7 +50,7 @@ class Account(NamedTuple):
     cash: Array
     """In price units, with holding costs counted from row 0: see `_worth`."""
     busy_until: Array
-    """The row where the last order arrives. No decision is made while it is under way."""
+    """No decision is made before this row, since the last order is still under way."""
     target: Array
     risk: Risk
 
@@ -105,7 +105,8 @@ class Desk:
             holding=venue.holding[rows],
             seen=offers(terms, venue.seen(rows)),
             arrival=arrival,
-            on_time=due - late,
+            # A book's order arrives after the stamp of the row then in force, so only the next row can know.
+            known=due - late + (venue.series.book is not None),
             arrives=(due <= last) & (rows < last),
             arrival_level=venue.arrival_level(arrival),
             arrival_holding=venue.holding[arrival],
@@ -148,7 +149,7 @@ def decide_and_fill(
     units = jnp.where(abs(units - target * lot) <= 1e-9 * lot, target * lot, units)
     holding = jnp.where(rest, on_side(sent, step.resting_holding), step.arrival_holding)
     paid = _worth(units, step.arrival_level, holding) - _worth(account.units, step.arrival_level, holding) + cost
-    busy_until = jnp.where(sent != 0, step.on_time, account.busy_until)
+    busy_until = jnp.where(sent != 0, step.known, account.busy_until)
     taken = jnp.where(rest, 0.0, walk(filled, step.met.size))
     fill_row = jnp.where(rest, on_side(sent, step.resting_row), step.arrival)
     outcomes = Outcomes(target, rest, step.arrival, fill_row, filled, taken, units)

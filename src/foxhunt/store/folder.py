@@ -45,8 +45,8 @@ def require_free(folder: Path, *, resume: bool, overwrite: bool) -> None:
 
 
 @contextmanager
-def claim(folder: Path, job: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False) -> Iterator[None]:
-    """Hold `folder` for `job`: the command, the data and every setting that decides the result, by name."""
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only process that writes `folder`. The system frees the lock of one that dies."""
     lock = FileLock(folder / ".lock", timeout=0)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -55,6 +55,15 @@ def claim(folder: Path, job: Mapping[str, Any], *, resume: bool = False, overwri
         except Timeout:
             raise StoreError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from None
     try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def claim(folder: Path, job: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False) -> Iterator[None]:
+    """Hold `folder` for `job`: the command, the data and every setting that decides the result, by name."""
+    with locked(folder):
         require_free(folder, resume=resume, overwrite=overwrite)
         if resume and (folder / _JOB).exists():
             _require_same(folder, read_json(folder / _JOB).get("job", {}), job)
@@ -63,8 +72,6 @@ def claim(folder: Path, job: Mapping[str, Any], *, resume: bool = False, overwri
                 remove(folder / name)
             write_json(folder / _JOB, {"format_version": FORMAT, "job": job})
         yield
-    finally:
-        lock.release()
 
 
 def remove(path: Path) -> None:

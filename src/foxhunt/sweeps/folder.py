@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from foxhunt.errors import ConfigError, StoreError
 from foxhunt.results import Run
-from foxhunt.store.files import FORMAT, read_json, write_json, writing
-from foxhunt.store.folder import remove
+from foxhunt.store.files import FORMAT, read_json, write_json
+from foxhunt.store.folder import locked, remove
 
 RECORD = "sweep.json"
 TRIALS = "trials"
@@ -56,18 +55,9 @@ def require_free(folder: Path, *, resume: bool) -> None:
 
 @contextmanager
 def claim(folder: Path, *, resume: bool) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=0)
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise StoreError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from None
-    try:
+    with locked(folder):
         require_free(folder, resume=resume)
         yield
-    finally:
-        lock.release()
 
 
 def begin(folder: Path, names: Mapping[str, str]) -> None:
