@@ -186,7 +186,7 @@ def random_walks(count, device):
         features, folds = Features.of(series), walk_forward(len(series), SplitSettings(), HORIZONS[-1])
         observed = features.history(series)
         given = (DEFAULTS, observed, series.price, series.rolls(), folds)
-        ensembles = fit(*given, seed, Trainer([device]), features.names)
+        ensembles = fit(*given, seed, Trainer([device]))
         parts = [
             forecast(DEFAULTS, ensemble, observed, fold.test.stop, device).probabilities[fold.test.start :]
             for ensemble, fold in zip(ensembles, folds, strict=True)

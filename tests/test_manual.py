@@ -49,7 +49,11 @@ def test_the_example_settings_are_valid(tmp_path):
 def test_every_setting_is_named():
     manual = "".join(PAGES.values())
     names = [name.rpartition(".")[2] for name in Config().deciding()]
-    assert [name for name in names if not re.search(rf"`(\w+\.|--)?{name.replace('_', '[_-]')}[` ]", manual)] == []
+    assert [
+        name
+        for name in names
+        if not re.search(rf"[`\n](\w+\.|--(no-)?)?{name.replace('_', '[_-]')}(`| =| [A-Z])", manual)
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
