@@ -68,7 +68,7 @@ FORMS = {
     "exponents": lambda f: spelled(f, "{:.10e}".format),
     "all quoted": lambda f: text(f, quoting=1),
     "spaces after commas": lambda f: text(f, quoting=1).replace(",", ", "),
-    "trailing separator": lambda f: text(f, lineterminator=",\n"),
+    "trailing separator": lambda f: text(f, lineterminator="\n").replace("\n", ",\n"),
     "utf-8 mark": lambda f: text(f).encode("utf-8-sig"),
     "utf-16": lambda f: text(f, sep="\t", lineterminator="\r\n").encode("utf-16"),
     "utf-16 without a mark": lambda f: text(f).encode("utf-16-be"),
