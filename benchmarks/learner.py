@@ -1,35 +1,41 @@
-"""Updates a second of foxhunt's real learner, beside sb3-contrib's QR-DQN on gym-trading-env.
+"""Updates a second of foxhunt's real learner, beside compiled PyTorch and sb3-contrib's QR-DQN on gym-trading-env.
 
-    python benchmarks/learner.py [--agents 1 32] [--updates 500] [--no-peer]
+    python benchmarks/learner.py [--agents 1 32] [--updates 500] [--only NAME...]
 
 The reference workload: 64 inputs, a trunk 256 wide, 8 quantiles, batches of 256, 256 market steps an update, a replay
-of 2**18, and every mechanism at its default. Each epoch's validation is in the time. The peer has a 2 x 256 MLP, the
-same inputs, quantiles, batch and replay, and takes one market step an update.
+of 2**18, and every mechanism at its default. Each epoch's validation is in the time. learner_torch.py describes the
+first peer. QR-DQN has a 2 x 256 MLP, the same inputs, quantiles, batch and replay, and takes one market step an update.
+The peers need `pip install torch sb3-contrib gym-trading-env`.
 """
 
 import argparse
+import os
 import time
 from dataclasses import replace
+from functools import partial
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
 import numpy as np
 import pandas as pd
 
 from foxhunt.data.simulate import BarMarket
-from foxhunt.devices import compiler_options, find_devices
+from foxhunt.devices import find_devices
 from foxhunt.evidence.splits import SplitSettings, walk_forward
 from foxhunt.features.stream import Features
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
-from foxhunt.trader import committee
+from foxhunt.nn.narrow import fastest_precision
+from foxhunt.programs import Team, compile_programs
+from foxhunt.trader.course import outline
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.training import compiled
 
 ROWS, INPUTS, FORECASTS = 200_000, 64, 9
 
 
-def workload(agents, updates):
+def workload(agents, updates, precision):
     rng, series = np.random.default_rng(0), BarMarket(rows=ROWS).series()
     lacking = INPUTS - FORECASTS - 1 - len(Features.of(series).names)
     series = replace(series, extra={f"noise{index}": rng.normal(size=ROWS) for index in range(lacking)})
@@ -37,15 +43,17 @@ def workload(agents, updates):
     venue = Venue(series, settle(MarketSettings(), RiskSettings(), series, folds[0].train.stop)[0])
     settings = TraderSettings(seeds=agents, updates_per_epoch=updates, width=256, replay=2**18)
     forecasts = rng.normal(size=(1, ROWS, FORECASTS)).astype(np.float32)
-    return committee.prepare(settings, venue, features.names, features.history(series), forecasts, folds, 0)
+    return outline(settings, venue, features.names, features.history(series), FORECASTS, folds, 0, precision).given(
+        forecasts
+    )
 
 
-def foxhunt_rate(agents, updates, device):
-    learner, *inputs = workload(agents, updates)
-    inputs = jax.device_put(inputs, device)
-    start, epoch, _ = compiled(learner)
-    state = start(*inputs)
-    program, times = epoch.lower(state, *inputs).compile(compiler_options(device, learner.small_kernels)), []
+def foxhunt_rate(agents, updates, device, precision):
+    course = workload(agents, updates, precision)
+    team = Team((device,), agents)
+    start, program = (future.result() for future in compile_programs(*course, team))
+    inputs = team.deal(course.members), team.send(course.world)
+    state, times = start(*inputs), []
     for _ in range(6):
         began = time.perf_counter()
         state, health = jax.block_until_ready(program(state, *inputs))
@@ -54,7 +62,7 @@ def foxhunt_rate(agents, updates, device):
     return agents * updates / np.median(times[1:])
 
 
-def peer_rate(updates):
+def qr_dqn_rate(updates):
     from gym_trading_env.environments import TradingEnv
     from sb3_contrib import QRDQN
 
@@ -67,19 +75,31 @@ def peer_rate(updates):
     agent.learn(400)
     began = time.perf_counter()
     agent.learn(updates, reset_num_timesteps=False)
-    return updates / (time.perf_counter() - began), agent.device
+    return updates / (time.perf_counter() - began)
+
+
+def torch_rate(agents, updates, *, bfloat16):
+    import learner_torch
+
+    return learner_torch.rate(agents, updates, bfloat16)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    device = find_devices("auto")[0]
+    contenders = {
+        "foxhunt": partial(foxhunt_rate, device=device, precision=fastest_precision(device)),
+        "foxhunt-float32": partial(foxhunt_rate, device=device, precision="float32"),
+        "pytorch": partial(torch_rate, bfloat16=False),
+        "pytorch-bfloat16": partial(torch_rate, bfloat16=True),
+        "qr-dqn": lambda _, updates: qr_dqn_rate(2 * updates),
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--agents", type=int, nargs="+", default=[1, 32])
     parser.add_argument("--updates", type=int, default=500)
-    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=contenders, default=list(contenders))
     arguments = parser.parse_args()
-    device = find_devices("auto")[0]
-    print(f"{device.device_kind}, JAX {jax.__version__}")
-    for agents in arguments.agents:
-        print(f"foxhunt, {agents} agent(s): {foxhunt_rate(agents, arguments.updates, device):,.0f} updates/s in all")
-    if not arguments.no_peer:
-        rate, where = peer_rate(2 * arguments.updates)
-        print(f"sb3-contrib QR-DQN on {where}: {rate:,.0f} updates/s")
+    print(f"{device.device_kind}, JAX {jax.__version__}, precision {fastest_precision(device)}")
+    for name in arguments.only:
+        for agents in [1] if name == "qr-dqn" else arguments.agents:
+            rate = contenders[name](agents, arguments.updates)
+            print(f"{name}, {agents} agent(s): {rate:,.0f} updates/s in all", flush=True)

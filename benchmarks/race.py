@@ -23,6 +23,7 @@ from foxhunt.market.backtest import Desk
 from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
 from foxhunt.trader import committee
+from foxhunt.trader.course import outline
 from foxhunt.trader.inputs import raw_inputs, standardise, touch_cost
 from foxhunt.trader.policy import choose
 from foxhunt.training import Trainer
@@ -80,8 +81,8 @@ if __name__ == "__main__":
         return target @ best.drift[fold.test] - FEE * np.abs(np.diff(target)).sum()
 
     began = time.perf_counter()
-    learner, members, world = committee.prepare(config.trader, venue, features.names, observed, none, [fold], 0)
-    (trained,) = committee.fit(learner, members, world, Trainer(cpu))
+    course = outline(config.trader, venue, features.names, observed, 0, [fold], 0, "float32").given(none)
+    (trained,), world = committee.fit(course, Trainer(cpu)), course.world
     ours, most = time.perf_counter() - began, expected(best.target[fold.test])
     cost = touch_cost(world.tape.seen.cost) * world.unit
     raw = raw_inputs(observed.x, none[0], cost)

@@ -17,7 +17,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 
-from foxhunt.devices import ask_for_repeatable_bits, cpu_cores, find_devices
+from foxhunt.cores import cpu_cores
+from foxhunt.devices import ask_for_repeatable_bits, find_devices
+from foxhunt.nn.layers import product
 from foxhunt.nn.recurrence import Cell, recur, reference, why_not_fused
 
 TIME, BATCH, INPUTS, CHANNELS = 512, 256, 64, 128
@@ -49,7 +51,7 @@ def ours(run, device):
 
     @jax.jit
     def both_ways(w_in, cell, h, x, dt, cotangent):
-        states, pull_back = jax.vjp(lambda w_in, cell: run(cell, h, x @ w_in, dt)[0], w_in, cell)
+        states, pull_back = jax.vjp(lambda w_in, cell: run(cell, h, product(x, w_in), dt)[0], w_in, cell)
         return states, pull_back(cotangent)
 
     return partial(both_ways, *arguments), jax.block_until_ready

@@ -4,6 +4,7 @@ import json as json_text
 import os
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -192,7 +193,11 @@ def main(arguments: list[str] | None = None) -> None:
     except (CycloptsError, FoxhuntError) as error:
         _fail(f"error: {error}", 1 if isinstance(error, TrainingError) else 2)
     except KeyboardInterrupt:
-        _fail("Stopped. Add --resume to the same command to go on with a run.", 130)
+        _stop(130)
+    except SystemExit as end:
+        if end.code != 143:
+            raise
+        _stop(143)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -229,6 +234,14 @@ def _words(value: Any) -> str:
 def _plain(text: str) -> str:
     """Users' text cannot send control codes to the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _stop(status: int) -> NoReturn:
+    """All is saved by now, so leave without waiting for a compilation that other threads may have under way."""
+    print("Stopped. Add --resume to the same command to go on with a run.", file=sys.stderr, flush=True)
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def _fail(message: str, status: int) -> NoReturn:

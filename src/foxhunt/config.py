@@ -34,6 +34,8 @@ OPTIONS = {
 """Where each keyword option, and the flag of the same name, lives in the TOML file."""
 
 _NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds"}
+_ADDED_LATER = {"mixed_precision"}
+"""These name a trial only when they are changed, so that stored runs, sweeps and studies keep their names."""
 
 
 class Config(Section):
@@ -41,6 +43,8 @@ class Config(Section):
     """The sizes of the models and of their training. It means the same on every device."""
     seed: int = Field(0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    mixed_precision: bool = True
+    """Train the trader's trunk in bfloat16 on NVIDIA GPUs from Ampere on. Decisions are always made in float32."""
     refit: bool = False
     """Ship a model trained on the latest rows too, which no test has judged, instead of the last fold's."""
     study: str | None = None
@@ -62,7 +66,8 @@ class Config(Section):
 
     def deciding(self) -> dict[str, Any]:
         """The settings that decide a run's result, by their dotted names."""
-        return dict(_flatten(self.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT)))
+        unchanged = {name for name in _ADDED_LATER if getattr(self, name) == Config.model_fields[name].default}
+        return dict(_flatten(self.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT | unchanged)))
 
 
 def configure(source: ConfigSource = None, **options: Any) -> Config:

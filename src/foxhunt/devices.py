@@ -1,7 +1,7 @@
 """Choosing where work runs, and making it repeatable there."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -36,33 +36,26 @@ def find_devices(choice: str) -> list[Device]:
     return jax.local_devices(backend="cpu")
 
 
-@cache
-def compiler_options(device: Device, small_kernels: bool) -> dict[str, Any]:
+def compiler_options(device: Device, on_gpu: Mapping[str, Any]) -> dict[str, Any]:
     """XLA options for training on `device`. They are experimental, so any that this XLA does not know is left out.
 
-    On a GPU they ask for repeatable bits even if JAX started before foxhunt could set the flag, and let the
-    independent kernels of a program of `small_kernels` overlap. On the CPU they keep XLA's vector library to matrix
-    products, since its reductions are several times slower than XLA's own.
+    On a GPU they are `on_gpu`, and ask for repeatable bits even if JAX started before foxhunt could set the flag. On
+    the CPU they keep XLA's vector library to matrix products, since its reductions are several times slower than XLA's.
     """
-    options: dict[str, Any] = {}
     if device.platform == "cpu":
-        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+        options: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
     else:
-        options[_REPEATABLE[2:]] = f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", "")
-        options |= {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"} if small_kernels else {}
-
-    def known(name: str) -> bool:
-        try:
-            jax.jit(abs).lower(jax.device_put(1.0, device)).compile({name: options[name]})
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
-
-    return {name: value for name, value in options.items() if known(name)}
+        options = {_REPEATABLE[2:]: f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", ""), **on_gpu}
+    return {name: value for name, value in options.items() if _known(device, name, value)}
 
 
-def cpu_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@cache
+def _known(device: Device, name: str, value: Any) -> bool:
+    try:
+        jax.jit(abs).lower(jax.device_put(1.0, device)).compile({name: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 @contextmanager

@@ -66,6 +66,12 @@ def trader_forecasts(settings: TraderSettings, forecast: Forecast, xp: Any = np)
     return inputs if settings.forecasts else inputs[..., :0]
 
 
+def forecast_width(forecaster: ForecasterSettings, trader: TraderSettings) -> int:
+    """The number of `trader_forecasts`."""
+    horizons = len(forecaster.horizons)
+    return len(trader_forecasts(trader, Forecast(np.zeros((horizons, 3)), np.zeros(horizons))))
+
+
 def model_inputs(
     model: Model, venue: Venue, observed: Observation, forecast: Forecast, rows: Any
 ) -> tuple[Any, Floats]:

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from foxhunt.config import Config
+from foxhunt.cores import side_by_side
 from foxhunt.data.describe import fingerprint
 from foxhunt.data.hours import typical_step
 from foxhunt.data.memory import require_memory
@@ -19,14 +19,15 @@ from foxhunt.data.views import head
 from foxhunt.devices import find_devices
 from foxhunt.evidence.assess import FoldResult, assess
 from foxhunt.evidence.skill import score_forecasts
-from foxhunt.evidence.splits import refit_fold, walk_forward
+from foxhunt.evidence.splits import Fold, refit_fold, walk_forward
 from foxhunt.evidence.study import Study
 from foxhunt.features.stream import Features, Observation
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.ensemble import Ensemble, Forecast
 from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
-from foxhunt.model import Model, Origin, forecast_table, trade, trader_forecasts
+from foxhunt.model import Model, Origin, Traded, forecast_table, forecast_width, trade, trader_forecasts
+from foxhunt.nn.narrow import fastest_precision
 from foxhunt.progress import Progress
 from foxhunt.results import Run
 from foxhunt.store.files import write_bytes
@@ -35,6 +36,7 @@ from foxhunt.store.journal import Journal
 from foxhunt.store.models import save_model
 from foxhunt.store.outputs import provenance, write_results
 from foxhunt.trader import committee
+from foxhunt.trader.course import Course, outline, require_steps
 from foxhunt.training import Trainer
 
 Command = Literal["run", "forecast"]
@@ -57,9 +59,10 @@ class Job:
         self.venue = Venue(series, self.terms)
         self.devices = find_devices(config.device)
         self.recurrence = ensemble.recurrence_used(config.forecaster, self.devices[0])
+        self.precision = fastest_precision(self.devices[0]) if config.mixed_precision else "float32"
         if command == "run":
             self.lots = [self.terms.lot(series.price[fold.test.start - 1]) for fold in self.trained]
-            committee.require_steps(self.venue, self.trained)
+            require_steps(self.venue, self.trained)
 
     @cached_property
     def observed(self) -> Observation:
@@ -73,20 +76,23 @@ class Job:
         ensembles = ensemble.fit(
             settings, self.observed, self.venue.level, boundary, self.trained, self.config.seed, trainer, names
         )
-        return ensembles, [
-            ensemble.forecast(settings, members, self.observed, fold.test.stop, self.devices[0], cross_fit=fold)
-            for members, fold in zip(ensembles, self.trained, strict=True)
-        ]
 
-    def fit_traders(self, ensembles: list[Ensemble], forecasts: list[Forecast], trainer: Trainer) -> list[Model]:
-        config, series = self.config, self.series
-        inputs = [trader_forecasts(config.trader, forecast) for forecast in forecasts]
-        padded = np.stack([np.pad(part, ((0, len(series) - len(part)), (0, 0))) for part in inputs])
-        prepared = committee.prepare(
-            config.trader, self.venue, self.features.names, self.observed, padded, self.trained, config.seed
-        )
-        models = []
-        for index, (fold, traders) in enumerate(zip(self.trained, committee.fit(*prepared, trainer), strict=True)):
+        def forecast(members: Ensemble, fold: Fold) -> Forecast:
+            return ensemble.forecast(settings, members, self.observed, fold.test.stop, self.devices[0], cross_fit=fold)
+
+        return ensembles, side_by_side(forecast, ensembles, self.trained)
+
+    def outline_traders(self) -> Course:
+        config, seen = self.config, (self.venue, self.features.names, self.observed)
+        width = forecast_width(config.forecaster, config.trader)
+        return outline(config.trader, *seen, width, self.trained, config.seed, self.precision)
+
+    def fit_traders(
+        self, course: Course, ensembles: list[Ensemble], forecasts: list[Forecast], trainer: Trainer
+    ) -> list[Model]:
+        config, series, models = self.config, self.series, []
+        course = course.given([trader_forecasts(config.trader, forecast) for forecast in forecasts])
+        for index, (fold, traders) in enumerate(zip(self.trained, committee.fit(course, trainer), strict=True)):
             time = series.time[: fold.validation.stop]
             origin = Origin(
                 series.source.symbol, series.zone, int(time[0]), int(time[-1]), typical_step(time), index, config.data
@@ -157,14 +163,13 @@ def carry_out(command: Command, series: Series, config: Config, request: Request
 def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list[str]) -> None:
     config = job.config
     key = study.begin(job.series, config.deciding(), request.folder.name)
-    ensembles, forecasts = job.fit_forecasters(trainer)
-    models = job.fit_traders(ensembles, forecasts, trainer)
+    ensembles, forecasts, models = _train(job, trainer)
     save_model(request.folder / "model", models[-1])
 
-    traded = [
-        trade(model, job.venue, job.observed, forecast, fold, job.devices[0])
-        for model, forecast, fold in zip(models, forecasts, job.folds, strict=False)
-    ]
+    def test(model: Model, forecast: Forecast, fold: Fold) -> Traded:
+        return trade(model, job.venue, job.observed, forecast, fold, job.devices[0])
+
+    traded = side_by_side(test, models, forecasts, job.folds)
     results = [part.result for part in traded]
     seen = (job.series, job.observed, job.features.names, config.forecaster.horizons)
     evidence = assess(config.evidence, *seen, results, study.rivals(key), config.seed)
@@ -175,6 +180,7 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
         "multiplier": job.terms.multiplier,
         "assumptions": notes,
         "trial": key,
+        "precision": job.precision,
         "validation": [part.validation for part in traded],
         **job.summary(ensembles, forecasts),
         **(request.addendum(results) if request.addendum else {}),
@@ -182,6 +188,13 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
     decisions = pd.concat([part.decisions for part in traded], ignore_index=True)
     fills = pd.concat([result.ledger.fills for result in results], ignore_index=True)
     write_results(request.folder, summary, decisions=decisions, fills=fills, curves=evidence.curves)
+
+
+def _train(job: Job, trainer: Trainer) -> tuple[list[Ensemble], list[Forecast], list[Model]]:
+    course = job.outline_traders()
+    trainer.foresee(*course)
+    ensembles, forecasts = job.fit_forecasters(trainer)
+    return ensembles, forecasts, job.fit_traders(course, ensembles, forecasts, trainer)
 
 
 def _forecast(job: Job, trainer: Trainer, folder: Path, notes: list[str]) -> None:

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
-from foxhunt.training import Health, Watcher
+from foxhunt.programs import Health
+from foxhunt.training import Watcher
 
 
 class Progress(Watcher):

@@ -1,44 +1,16 @@
 """Training many members (folds x seeds) at once: the loop over epochs that the forecaster and the trader share."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, Protocol
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from foxhunt.devices import Device, compiler_options, cpu_cores
+from foxhunt.cores import side_by_side
+from foxhunt.devices import Device
 from foxhunt.errors import TrainingError
-
-Health = dict[str, Any]
-
-
-class Learner(Protocol):
-    """Pure functions of one member. It must be hashable, and equal learners share their compilations.
-
-    `member` is a tree of small arrays (row ranges, a seed) and `data` a tree of arrays that all members share.
-    A learner whose kernels are mostly too small to fill a GPU says so with a true attribute `small_kernels`.
-    """
-
-    def __hash__(self) -> int: ...
-
-    @property
-    def epochs(self) -> int: ...
-
-    def start(self, member: Any, data: Any) -> Any:
-        """The state before training: a tree of plain arrays that holds everything that training changes."""
-
-    def epoch(self, state: Any, member: Any, data: Any) -> tuple[Any, Health]:
-        """One epoch, and its health record: small arrays by name. A value that is not finite stops the run."""
-
-    def result(self, state: Any) -> Any:
-        """What is kept of a finished state."""
-
-    def working_bytes(self, data: Any) -> int:
-        """About how much device memory one member's epoch needs."""
+from foxhunt.programs import Health, Learner, Programs, Team, compile_programs, state_shapes
 
 
 class Watcher:
@@ -61,60 +33,72 @@ class Watcher:
 class Trainer:
     """Runs learners on `devices`.
 
-    Members are batched in groups of one size, and a group's epoch is one compiled call. On GPUs the groups are as large
-    as memory allows and are dealt over the devices. On the CPU a group is one member, and the cores share them out.
+    Members are batched in groups of one size, a group to a device, and one compiled call takes all devices through an
+    epoch. On GPUs the groups are as large as memory allows. On the CPU a group is one member, and each core takes one.
     """
 
     devices: list[Device]
     watcher: Watcher = field(default_factory=Watcher)
     group: int | None = None
+    _foreseen: list[tuple[Learner, PyTree, PyTree]] = field(default_factory=list, init=False)
+    _programs: dict[tuple, Programs] = field(default_factory=dict, init=False)
 
     @property
     def on_gpu(self) -> bool:
         return bool(self.devices[0].platform == "gpu")
 
+    def foresee(self, learner: Learner, members: PyTree, data: PyTree) -> None:
+        """A later stage will train on arrays of these shapes. It is compiled while the next one is."""
+        self._foreseen.append((learner, members, data))
+
     def train(self, stage: str, learner: Learner, members: PyTree, data: PyTree) -> PyTree:
         """Every member's result, on the host. `members` and the result have a leading axis of members."""
-        count = len(jax.tree.leaves(members)[0])
-        start, epoch, result = compiled(learner)
-        restored = self.watcher.restore(stage, jax.eval_shape(start, members, data))
-        done, size, saved = restored or (0, self.group or self._group_size(learner, data, count), None)
-        size = min(size, count)
-        # The last group repeats its last member if it must, so that every group has the one compiled shape.
-        groups = [np.minimum(np.arange(first, first + size), count - 1) for first in range(0, count, size)]
-        homes = [self.devices[index % len(self.devices)] for index in range(len(groups))]
-        shared = {device: jax.device_put(data, device) for device in set(homes)}
+        count, team = _count(members), self._team(learner, members, data)
+        restored = self.watcher.restore(stage, state_shapes(learner, members, data, team))
+        done, group, saved = restored or (0, team.group, None)
+        if done == learner.epochs:
+            self.watcher.begin(stage, done, learner.epochs)
+            return learner.result(saved)
+        team = self._team(learner, members, data, group)
+        programs = self._compile(learner, members, data, team)
+        while self._foreseen:
+            later = self._foreseen.pop()
+            self._compile(*later, self._team(*later))
+
+        # The last round repeats its last member if it must, so that every round has the one compiled shape.
+        rounds = [np.minimum(np.arange(first, first + team.size), count - 1) for first in range(0, count, team.size)]
 
         def deal(tree: PyTree) -> list[PyTree]:
-            return [jax.device_put(_take(tree, group), home) for group, home in zip(groups, homes, strict=True)]
+            return [team.deal(_take(tree, index)) for index in rounds]
 
         def gather(parts: list[PyTree]) -> PyTree:
             return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *jax.device_get(parts))
 
-        dealt = deal(members)
-        states = deal(saved) if restored else [start(m, shared[home]) for m, home in zip(dealt, homes, strict=True)]
-        self.watcher.begin(stage, done, learner.epochs)
-        if done < learner.epochs:
-            # Compiling up front keeps the threads below from each compiling the same program.
-            programs = {
-                home: epoch.lower(states[homes.index(home)], dealt[homes.index(home)], shared[home]).compile(
-                    compiler_options(home, getattr(learner, "small_kernels", False))
-                )
-                for home in shared
-            }
-
         def advance(index: int) -> Health:
-            states[index], health = programs[homes[index]](states[index], dealt[index], shared[homes[index]])
+            states[index], health = programs.epoch.result()(states[index], dealt[index], shared)
             return jax.block_until_ready(health)
 
-        with ThreadPoolExecutor(len(self.devices) if self.on_gpu else cpu_cores()) as pool:
-            for number in range(done + 1, learner.epochs + 1):
-                health = gather(list(pool.map(advance, range(len(groups)))))
-                _require_finite(stage, number, health)
-                self.watcher.epoch(stage, number, learner.epochs, health, size, lambda: gather(states))
-        return gather([result(state) for state in states])
+        dealt, shared = deal(members), team.send(data)
+        states = deal(saved) if restored else [programs.start.result()(own, shared) for own in dealt]
+        self.watcher.begin(stage, done, learner.epochs)
+        for number in range(done + 1, learner.epochs + 1):
+            health = gather(side_by_side(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
+            _require_finite(stage, number, health)
+            self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
+        return gather([learner.result(state) for state in states])
 
-    def _group_size(self, learner: Learner, data: PyTree, count: int) -> int:
+    def _compile(self, learner: Learner, members: PyTree, data: PyTree, team: Team) -> Programs:
+        key = (learner, team, *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves((members, data))))
+        if key not in self._programs:
+            self._programs[key] = compile_programs(learner, members, data, team)
+        return self._programs[key]
+
+    def _team(self, learner: Learner, members: PyTree, data: PyTree, group: int | None = None) -> Team:
+        count = _count(members)
+        group = min(group or self.group or self._group_size(learner, count, data), count)
+        return Team(tuple(self.devices[: -(-count // group)]), group)
+
+    def _group_size(self, learner: Learner, count: int, data: PyTree) -> int:
         if not self.on_gpu:
             return 1
         # The card's size, not what happens to be free: the same machine must always form the same groups.
@@ -124,26 +108,8 @@ class Trainer:
         return -(-count // (rounds * len(self.devices)))
 
 
-@cache
-def compiled(learner: Learner) -> tuple[Any, Any, Any]:
-    """`start`, `epoch` and `result` for a group of members. `epoch` reuses the memory of the state that it is given."""
-    return (
-        jax.jit(_for_each_member(learner.start)),
-        jax.jit(_for_each_member(learner.epoch), donate_argnums=0),
-        jax.vmap(learner.result),
-    )
-
-
-def _for_each_member(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """`vmap` over all arguments but the last. A group of one is unwrapped instead, which XLA lays out much better."""
-
-    def batched(*arguments: PyTree) -> PyTree:
-        *own, data = arguments
-        if len(jax.tree.leaves(own)[0]) > 1:
-            return jax.vmap(lambda *one: function(*one, data))(*own)
-        return jax.tree.map(lambda leaf: leaf[None], function(*jax.tree.map(lambda leaf: leaf[0], own), data))
-
-    return batched
+def _count(members: PyTree) -> int:
+    return len(jax.tree.leaves(members)[0])
 
 
 def _take(tree: PyTree, index: np.ndarray) -> PyTree:

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from foxhunt.nn import recurrence
+from foxhunt.nn import support
+from foxhunt.nn.narrow import fastest_precision
 from foxhunt.nn.recurrence import Cell, recur, reference, why_not_fused
 
 KERNELS = ["scan", pytest.param("fused", marks=pytest.mark.gpu)]
@@ -102,9 +103,11 @@ def test_each_obstacle_to_the_fused_kernel_is_named(monkeypatch):
     assert "NVIDIA" in why_not_fused(gpu("gfx942", "rocm 60200"), 128)
     assert "Ampere" in why_not_fused(gpu("7.5"), 128)
     assert "128 channels" in why_not_fused(gpu(), 129)
-    monkeypatch.setattr(recurrence, "_import_failure", recurrence._import_failure.__wrapped__)
-    monkeypatch.delitem(sys.modules, "foxhunt.nn.kernel", raising=False)
+    monkeypatch.setattr(support, "_import_failure", support._import_failure.__wrapped__)
+    monkeypatch.delitem(sys.modules, "foxhunt.nn.launch", raising=False)
     monkeypatch.setitem(sys.modules, "jax_triton", None)
     assert "jax-triton" in why_not_fused(gpu("8.0"), 128)
-    monkeypatch.setitem(sys.modules, "foxhunt.nn.kernel", SimpleNamespace())
+    assert [fastest_precision(gpu(capability)) for capability in ("7.5", "8.0")] == ["float32", "mixed"]
+    monkeypatch.setitem(sys.modules, "foxhunt.nn.launch", SimpleNamespace())
+    assert fastest_precision(gpu()) == "fused"
     assert why_not_fused(gpu("12.0"), 128) is None

@@ -22,7 +22,8 @@ from foxhunt.forecaster.controllers import NEVER
 from foxhunt.forecaster.learner import REASONS
 from foxhunt.forecaster.network import elapsed
 from foxhunt.forecaster.settings import ForecasterSettings
-from foxhunt.training import Trainer, Watcher, compiled
+from foxhunt.programs import Team, compile_programs
+from foxhunt.training import Trainer, Watcher
 
 ROWS = 20_000
 SETTINGS = ForecasterSettings(
@@ -79,10 +80,10 @@ class OneMember:
         self.learner, members, data = forecaster.prepare(
             SETTINGS, observed, price, NO_BOUNDARY, FOLDS, 0, DEVICE, FEATURES.names
         )
-        self.member, self.data = jax.device_put((jax.tree.map(lambda leaf: leaf[:1], members), data), DEVICE)
-        start, epoch, _ = compiled(self.learner)
+        team = Team((DEVICE,), 1)
+        self.member, self.data = team.deal(jax.tree.map(lambda leaf: leaf[:1], members)), team.send(data)
+        start, self.program = (future.result() for future in compile_programs(self.learner, members, data, team))
         self.state = start(self.member, self.data)
-        self.program = epoch.lower(self.state, self.member, self.data).compile()
 
     def epoch(self):
         with jax.transfer_guard("disallow"):

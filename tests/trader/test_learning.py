@@ -10,27 +10,31 @@ from foxhunt.data.simulate import BarMarket
 from foxhunt.data.simulate_book import BookMarket
 from foxhunt.evidence.splits import SplitSettings, walk_forward
 from foxhunt.features.stream import Features
+from foxhunt.nn.narrow import fastest_precision
+from foxhunt.programs import Team, compile_programs
 from foxhunt.trader import committee, replay
+from foxhunt.trader.course import outline
 from foxhunt.trader.policy import choose, evaluate
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import observe
-from foxhunt.training import Trainer, Watcher, compiled
+from foxhunt.training import Trainer, Watcher
 
 ROWS = 60_000
+DEVICE = jax.devices()[0]
+ALONE = Team((DEVICE,), 1)
 SMALL = {"seeds": 1, "epochs": 5, "updates_per_epoch": 200, "width": 16, "replay": 2**14, "learning_rate": 2e-3}
 
 
 class Trained(Watcher):
-    def __init__(self, series, settings=None, **market):
+    def __init__(self, series, settings=None, precision=None, **market):
         self.settings, self.health = TraderSettings(**SMALL | (settings or {})), []
         self.fold = walk_forward(len(series), SplitSettings(folds=1), 100)[0]
         self.desk = desk(series, rows=self.fold.test, **{"slippage_bps": 0} | market)
         features, none = Features.of(series), np.zeros((1, len(series), 0), np.float32)
-        prepared = committee.prepare(
-            self.settings, self.desk.venue, features.names, features.history(series), none, [self.fold], 0
-        )
-        self.learner, self.members, self.world = prepared
-        (self.committee,) = committee.fit(*prepared, Trainer(jax.local_devices(), self))
+        seen, precision = (features.names, features.history(series)), precision or fastest_precision(DEVICE)
+        course = outline(self.settings, self.desk.venue, *seen, 0, [self.fold], 0, precision).given(none)
+        self.learner, self.members, self.world = course
+        (self.committee,) = committee.fit(course, Trainer([DEVICE], self))
         self.network, member = jax.tree.map(lambda leaf: leaf[0], (self.committee.networks, self.members))
         rows = self.desk.decision_rows
         self.x = observe(jax.device_put(self.world), member, rows)
@@ -42,11 +46,14 @@ class Trained(Watcher):
         self.state = jax.tree.map(lambda leaf: leaf[0], states())
 
 
-@pytest.mark.parametrize(("edge", "volatility"), [("momentum", 1e-4), ("reversion", 3e-3)])
-def test_it_earns_most_of_the_best_strategys_profit(edge, volatility):
+@pytest.mark.parametrize(
+    ("edge", "volatility", "precision"),
+    [("momentum", 1e-4, None), ("reversion", 3e-3, None), ("momentum", 1e-3, "mixed")],
+)
+def test_it_earns_most_of_the_best_strategys_profit(edge, volatility, precision):
     market = BarMarket(rows=ROWS, edge=edge, strength=0.03, persistence=0.9, volatility=volatility)
     series, fee = market.series(), 0.3 * volatility
-    trained = Trained(series, fee_bps=fee * 1e4)
+    trained = Trained(series, precision=precision, fee_bps=fee * 1e4)
     best, rows = market.best_strategy(series, fee), trained.fold.test
 
     def expected(target):
@@ -130,8 +137,8 @@ def test_it_rests_where_only_resting_pays_and_crosses_on_fleeting_signals(edge):
 
 def test_an_epoch_moves_nothing_between_host_and_device():
     trained = Trained(BarMarket(rows=ROWS).series())
-    start, epoch, _ = compiled(trained.learner)
-    members, world = jax.device_put((trained.members, trained.world))
+    start, epoch = (p.result() for p in compile_programs(trained.learner, trained.members, trained.world, ALONE))
+    members, world = ALONE.deal(trained.members), ALONE.send(trained.world)
     state = start(members, world)
     with jax.transfer_guard("disallow"):
         state, health = epoch(state, members, world)

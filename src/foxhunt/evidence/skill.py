@@ -5,11 +5,13 @@ Labels of nearby rows overlap, so intervals come from resampling long blocks of 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from foxhunt.cores import side_by_side
 from foxhunt.evidence.splits import Fold
 from foxhunt.features.stream import Observation
 from foxhunt.forecaster.ensemble import Ensemble
@@ -48,15 +50,18 @@ def score_forecasts(
     classes = make_labels(
         price, np.asarray(observed.volatility), boundary, settings.horizons, settings.flat_band
     ).classes
+
+    def tested(column: int, fold: Fold, ensemble: Ensemble, forecast: NDArray[np.float32]) -> tuple[NDArray, ...]:
+        """The labels of the fold's test rows, and what each model said of them."""
+        labels, frequencies = classes[:, column], np.asarray(ensemble.frequencies[column])
+        train, validation, test = (labelled_rows(labels, part, settings.horizons[column]) for part in fold)
+        linear = LinearModel.fit(x, labels, train, validation, frequencies).predict(x, test)
+        plain = np.broadcast_to(frequencies, linear.shape)
+        return labels[test], forecast[test - fold.test.start, column], linear, plain
+
     horizons = []
     for column, horizon in enumerate(settings.horizons):
-        labels, parts = classes[:, column], []
-        for fold, ensemble, forecast in zip(folds, ensembles, probabilities, strict=True):
-            train, validation, test = (labelled_rows(labels, part, horizon) for part in fold)
-            frequencies = np.asarray(ensemble.frequencies[column])
-            linear = LinearModel.fit(x, labels, train, validation, frequencies).predict(x, test)
-            plain = np.broadcast_to(frequencies, linear.shape)
-            parts.append((labels[test], forecast[test - fold.test.start, column], linear, plain))
+        parts = side_by_side(partial(tested, column), folds, ensembles, probabilities)
         truth, *models = map(np.concatenate, zip(*parts, strict=True))
         entry: dict[str, Any] = {"horizon": horizon, "rows": len(truth), "class_shares": None}
         if len(truth):

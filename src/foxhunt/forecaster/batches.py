@@ -21,7 +21,6 @@ class Data(NamedTuple):
     gap: Float[Array, " rows"]
     classes: Int[Array, "rows learned_horizons"]
     move: Float[Array, "rows learned_horizons"]
-    mirror: Mirror | None
 
 
 class Member(NamedTuple):

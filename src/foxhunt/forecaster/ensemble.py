@@ -119,10 +119,10 @@ def prepare(
             parts = (fold.train, left_out(fold, index, settings), fold.validation)
             members.append((key, *(np.array([p.start, p.stop], np.int32) for p in parts), median_gap, frequencies))
     stretch = stretch_length(settings, max(len(fold.validation) for fold in folds))
-    learner = ForecastLearner(settings, recurrence_used(settings, device), stretch)
     # Only the embedding is told which image it sees.
     mirror = Mirror.of(names) if names and settings.mirror and settings.embedding else None
-    data = Data._make([observed.x, gap.astype(np.float32), *labels, mirror])
+    learner = ForecastLearner(settings, recurrence_used(settings, device), stretch, mirror)
+    data = Data._make([observed.x, gap.astype(np.float32), *labels])
     return learner, Member._make(map(np.stack, zip(*members, strict=True))), data
 
 

@@ -1,7 +1,7 @@
 """Training one member through both phases. An epoch is windows of steps, then a validation."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,11 +15,12 @@ from foxhunt.forecaster.batches import Batch, Data, Member, gather, training_row
 from foxhunt.forecaster.buckets import Buckets, form_buckets
 from foxhunt.forecaster.controllers import NEVER, REMEDIES, Settling, Vitals, choose
 from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs
+from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import Network
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.nn.recurrence import Kernel
 from foxhunt.nn.signal import Signal, new_signal, observe
-from foxhunt.training import Health
+from foxhunt.programs import Health
 
 REASONS = ("none", "settled", "stalled", "budget")
 """Why phase 1 ended, by the value of `transition_reason` in a health record."""
@@ -72,6 +73,8 @@ class ForecastLearner:
     kernel: Kernel
     stretch: int
     """Rows in each stretch of validation."""
+    mirror: Mirror | None
+    gpu_options: ClassVar[dict[str, Any]] = {}
 
     @property
     def epochs(self) -> int:
@@ -106,7 +109,7 @@ class ForecastLearner:
     def epoch(self, state: State, member: Member, data: Data) -> tuple[State, Health]:
         def step(state: State, _: None) -> tuple[State, Health]:
             batch = gather(self.settings, member, data, *training_rows(self.settings, member, state.step))
-            return self.step(state, member, batch if data.mirror is None else batch.half_mirrored(data.mirror))
+            return self.step(state, member, batch if self.mirror is None else batch.half_mirrored(self.mirror))
 
         def window(state: State, _: None) -> tuple[State, Health]:
             state, records = jax.lax.scan(step, state, length=self.settings.window_steps)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Array
-from numpy.typing import NDArray
 
 _SIGNED_WORDS = {"change", "trend", "bounce", "flow", "imbalance", "mid", "body", "location"}
 _OTHER_SIDE = {"bid": "ask", "ask": "bid"}
@@ -18,19 +17,19 @@ _OTHER_SIDE = {"bid": "ask", "ask": "bid"}
 class Mirror(NamedTuple):
     """Feature i of the image is `sign[i]` times feature `source[i]`."""
 
-    source: NDArray[np.int32]
-    sign: NDArray[np.float32]
+    source: tuple[int, ...]
+    sign: tuple[int, ...]
 
     @classmethod
     def of(cls, names: Sequence[str]) -> "Mirror":
-        source, sign = np.arange(len(names), dtype=np.int32), np.ones(len(names), np.float32)
+        source, sign = list(range(len(names))), [1] * len(names)
         for index, name in enumerate(names):
             first, *rest = words = name.split("_")
             if first in _OTHER_SIDE:
                 source[index] = names.index("_".join([_OTHER_SIDE[first], *rest]))
             elif not name.startswith("user:") and _SIGNED_WORDS.intersection(words):
                 sign[index] = -1
-        return cls(source, sign)
+        return cls(tuple(source), tuple(sign))
 
     def __call__(self, x: Array) -> Array:
-        return x[..., self.source] * self.sign
+        return x[..., np.array(self.source)] * np.array(self.sign, np.float32)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from foxhunt.forecaster.labels import OUTPUTS
 from foxhunt.forecaster.settings import ForecasterSettings
-from foxhunt.nn.layers import GRN, Dense, xavier
+from foxhunt.nn.layers import GRN, Dense, product, xavier
 from foxhunt.nn.recurrence import Cell, Kernel, advance, recur
 
 _OUTERMOST_KNOT = 0.8
@@ -102,7 +102,7 @@ class Network(eqx.Module):
     ) -> tuple[Array, Array]:
         """`step` over arrays of shape (time, batch, ...), keeping the heads' inputs at every `stride`-th row."""
         seen = self.embed(x, mirrored)
-        states, last = recur(self.cell, h, seen @ self.w_in, dt, kernel)
+        states, last = recur(self.cell, h, product(seen, self.w_in), dt, kernel)
         return jnp.concatenate([states[stride - 1 :: stride], seen[stride - 1 :: stride]], -1), last
 
 

@@ -17,8 +17,12 @@ _TINY = 1e-20
 
 
 def stretch_length(settings: ForecasterSettings, validation_rows: int) -> int:
-    """Rows in each stretch, in whole sequences."""
-    return -(-min(validation_rows, settings.validation_rows) // (STRETCHES * settings.sequence)) * settings.sequence
+    """Rows in each stretch, in whole sequences. A power of two of those lets like data share a compilation.
+
+    Rows that run into the next stretch are not scored.
+    """
+    needed, most = (-(-rows // (STRETCHES * settings.sequence)) for rows in (validation_rows, settings.validation_rows))
+    return min(1 << (needed - 1).bit_length(), most) * settings.sequence
 
 
 def validation_outputs(

@@ -1,20 +1,13 @@
-"""The fused recurrence: launching the programs of kernel_programs.py from JAX, under any number of `vmap`s.
+"""The fused recurrence: the programs of kernel_programs.py as JAX functions. Importing this needs jax-triton."""
 
-Importing this needs jax-triton. `recurrence.why_not_fused` says whether it can be used.
-"""
-
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax_triton
-from jax.custom_batching import custom_vmap
 from jaxtyping import Array
 
 from foxhunt.nn import kernel_programs
-
-Shape = tuple[int, ...]
+from foxhunt.nn.launch import launch
 
 _WARP = 32
 
@@ -22,50 +15,27 @@ _WARP = 32
 def sweep_forward(w_rec: Array, bias: Array, rate: Array, h: Array, drive: Array, dt: Array, *, keep: bool) -> tuple:
     """See `recurrence.sweep_forward`."""
     kept = drive.shape if keep else (1,)
-    launch = _launcher(kernel_programs.forward, (drive.shape, h.shape, kept, kept), KEEP=keep)
-    return _as_one_member(launch, w_rec, bias, rate, h, drive, dt)[: 4 if keep else 2]
+    arrays, shapes = (w_rec, bias, rate, h, drive, dt), (drive.shape, h.shape, kept, kept)
+    states, last, before, target = _sweep(kernel_programs.forward, arrays, shapes, KEEP=keep)
+    return states, last, (before, target) if keep else ()
 
 
 def sweep_back(
-    w_rec: Array, rate: Array, dt: Array, before: Array, target: Array, d_states: Array, d_last: Array, *, timed: bool
+    w_rec: Array, rate: Array, dt: Array, kept: tuple, d_states: Array, d_last: Array, *, timed: bool
 ) -> tuple:
     """See `recurrence.sweep_back`."""
-    launch = _launcher(kernel_programs.back, (before.shape, *[d_last.shape] * 3, dt.shape), TIMED=timed)
-    return _as_one_member(launch, w_rec, rate, dt, before, target, d_states, d_last)[: 5 if timed else 4]
+    before, target = kept
+    arrays, shapes = (w_rec, rate, dt, before, target, d_states, d_last), (before.shape, *[d_last.shape] * 3, dt.shape)
+    d_drive, d_first, d_bias, d_rate, d_dt = _sweep(kernel_programs.back, arrays, shapes, TIMED=timed)
+    d_w_rec = before.reshape(-1, len(rate)).T @ d_drive.reshape(-1, len(rate))
+    return d_w_rec, d_bias.sum(0), d_rate.sum(0), d_first, d_drive, d_dt if timed else None
 
 
-def _as_one_member(launch: Callable[..., tuple], *arrays: Array) -> tuple:
+def _sweep(program: Any, arrays: tuple[Array, ...], shapes: tuple[tuple[int, ...], ...], **flags: bool) -> tuple:
     if any(array.dtype != jnp.float32 for array in arrays):
         raise TypeError(f"The fused kernel takes float32, but got {[str(array.dtype) for array in arrays]}.")
-    return tuple(out[0] for out in launch(*(array[None] for array in arrays)))
-
-
-def _launcher(program: Any, shapes: tuple[Shape, ...], **flags: bool) -> Callable[..., tuple]:
-    """`program` as a function of arrays that lead with an axis of members. `vmap` folds its own axis into that one."""
     time, batch, channels = shapes[0]
     width = max(_WARP, 1 << (channels - 1).bit_length())
-
-    @custom_vmap
-    def launch(*arrays: Array) -> tuple:
-        members = len(arrays[0])
-        return jax_triton.triton_call(
-            *arrays,
-            kernel=program,
-            out_type=tuple(jax.ShapeDtypeStruct((members, *shape), jnp.float32) for shape in shapes),
-            grid=(batch, members),
-            num_warps=width // _WARP,
-            num_stages=1,
-            TIME=time,
-            BATCH=batch,
-            CHANNELS=channels,
-            WIDTH=width,
-            **flags,
-        )
-
-    @launch.def_vmap
-    def _(size: int, mapped: list[bool], *arrays: Array) -> tuple[tuple, tuple]:
-        full = (a if has else jnp.broadcast_to(a, (size, *a.shape)) for a, has in zip(arrays, mapped, strict=True))
-        outs = launch(*(array.reshape(-1, *array.shape[2:]) for array in full))
-        return tuple(out.reshape(size, -1, *out.shape[1:]) for out in outs), (True,) * len(outs)
-
-    return launch
+    like = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
+    sizes = {"TIME": time, "BATCH": batch, "CHANNELS": channels, "WIDTH": width}
+    return launch(program, arrays, like, batch, num_warps=width // _WARP, **sizes, **flags)

@@ -7,7 +7,7 @@ backward pass, whose two sweeps over time are either the scans below or the Trit
 """
 
 import importlib
-from functools import cache, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from foxhunt.devices import Device
+from foxhunt.nn.support import why_no_kernels
 
 Kernel = Literal["scan", "fused"]
 States = Float[Array, "time batch channels"]
@@ -56,63 +57,57 @@ def recur(cell: Cell, h: State, drive: States, dt: Elapsed, kernel: Kernel = "sc
 
 def why_not_fused(device: Device, channels: int) -> str | None:
     """What keeps the fused kernel from running there, or None."""
-    if device.platform != "gpu" or "cuda" not in device.client.platform_version.lower():
-        return "it needs an NVIDIA GPU"
-    if float(device.compute_capability) < 8:
-        return f"it needs Ampere or newer, and this GPU has compute capability {device.compute_capability}"
-    if channels > WIDEST_FUSED:
-        return f"it holds at most {WIDEST_FUSED} channels"
-    return _import_failure()
-
-
-@cache
-def _import_failure() -> str | None:
-    try:
-        importlib.import_module("foxhunt.nn.kernel")
-    except Exception as error:  # Mismatched versions of JAX, Triton and jax-triton fail with errors of any type.
-        return f"jax-triton, from the `cuda` extra, did not import ({type(error).__name__}: {error})"
-    return None
+    too_wide = f"it holds at most {WIDEST_FUSED} channels" if channels > WIDEST_FUSED else None
+    return too_wide or why_no_kernels(device)
 
 
 def sweep_forward(w_rec: Array, bias: Array, rate: Array, h: State, drive: States, dt: Elapsed, *, keep: bool) -> tuple:
-    """The states and the last state. With `keep`, also each row's state before it and its tanh, for `sweep_back`."""
+    """The states, the last state, and with `keep` what `sweep_back` needs.
 
-    def row(before: State, inputs: tuple[Array, Array]) -> tuple[State, tuple]:
-        drive, dt = inputs
-        target = jnp.tanh(drive + before @ w_rec + bias)
+    On a CPU, fresh memory costs as much as the arithmetic. So one array holds the drive, then its tanh, and in the
+    backward sweep its gradient.
+    """
+
+    def row(carry: tuple, inputs: tuple[Array, Array]) -> tuple[tuple, State]:
+        (before, rows), (index, dt) = carry, inputs
+        target = jnp.tanh(_row(rows, index) + before @ w_rec + bias)
         h = target + jnp.exp(-dt[:, None] * rate) * (before - target)
-        return h, (h, target) if keep else (h,)
+        return (h, _with_row(rows, target, index) if keep else rows), h
 
-    last, (states, *kept) = jax.lax.scan(row, h, (drive, dt))
-    return (states, last, jnp.concatenate([h[None], states[:-1]]), *kept) if keep else (states, last)
+    (last, target), states = jax.lax.scan(row, (h, drive), (jnp.arange(len(dt)), dt))
+    return states, last, (h, states, target) if keep else ()
 
 
 def sweep_back(
-    w_rec: Array,
-    rate: Array,
-    dt: Elapsed,
-    before: States,
-    target: States,
-    d_states: States,
-    d_last: State,
-    *,
-    timed: bool,
+    w_rec: Array, rate: Array, dt: Elapsed, kept: tuple, d_states: States, d_last: State, *, timed: bool
 ) -> tuple:
-    """Gradients of the drive, the first state, each sequence's share of the bias and rate, and with `timed`, dt."""
-    transposed = w_rec.T
+    """Gradients of `w_rec`, the bias, the rate, the first state, the drive and, with `timed`, dt."""
+    (first, states, target), transposed = kept, w_rec.T
 
-    def row(carry: tuple, inputs: tuple) -> tuple[tuple, tuple]:
-        (d_h, d_bias, d_rate), (dt, before, target, d_state) = carry, inputs
+    def row(carry: tuple, inputs: tuple) -> tuple[tuple, Array | None]:
+        (d_w_rec, d_bias, d_rate, d_h, rows, target), (index, dt, d_state) = carry, inputs
+        earlier = jnp.maximum(index - 1, 0)
+        before = jnp.where(index > 0, _row(states, earlier), first)
         d_h = d_h + d_state
         a = jnp.exp(-dt[:, None] * rate)
         d_drive = d_h * (1 - a) * (1 - target * target)
         d_exponent = d_h * a * (target - before)
-        carry = (d_h * a + d_drive @ transposed, d_bias + d_drive, d_rate + d_exponent * dt[:, None])
-        return carry, (d_drive, d_exponent @ rate) if timed else (d_drive,)
+        sums = (d_w_rec + before.T @ d_drive, d_bias + d_drive, d_rate + d_exponent * dt[:, None])
+        # Reading the next row only after this one is written lets XLA write in place.
+        rows = _with_row(rows, d_drive, index)
+        return (*sums, d_h * a + d_drive @ transposed, rows, _row(rows, earlier)), d_exponent @ rate if timed else None
 
     zeros = jnp.zeros_like(d_last)
-    sums, (d_drive, *d_dt) = jax.lax.scan(row, (d_last, zeros, zeros), (dt, before, target, d_states), reverse=True)
-    return d_drive, *sums, *d_dt
+    start, inputs = (
+        (jnp.zeros_like(w_rec), zeros, zeros, d_last, target, target[-1]),
+        (jnp.arange(len(dt)), dt, d_states),
+    )
+    (d_w_rec, d_bias, d_rate, d_first, d_drive, _), d_dt = jax.lax.scan(row, start, inputs, reverse=True)
+    return d_w_rec, d_bias.sum(0), d_rate.sum(0), d_first, d_drive, d_dt
+
+
+_row = partial(jax.lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+_with_row = partial(jax.lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
 
 def _sweeps(kernel: Kernel) -> tuple[Any, Any]:
@@ -124,26 +119,21 @@ def _sweeps(kernel: Kernel) -> tuple[Any, Any]:
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _recur(kernel: Kernel, *arrays: Array) -> tuple[States, State]:
-    return _sweeps(kernel)[0](*arrays, keep=False)
+    return _sweeps(kernel)[0](*arrays, keep=False)[:2]
 
 
 def _forward(kernel: Kernel, *primals: Any) -> tuple[tuple[States, State], tuple]:
     w_rec, bias, rate, h, drive, dt = (primal.value for primal in primals)
-    states, last, before, target = _sweeps(kernel)[0](w_rec, bias, rate, h, drive, dt, keep=True)
+    states, last, kept = _sweeps(kernel)[0](w_rec, bias, rate, h, drive, dt, keep=True)
     # The gradient of dt costs a sum over channels at every row. The shape of this tree says whether it is wanted.
     timed = () if primals[-1].perturbed else None
-    return (states, last), ((w_rec, rate, dt, before, target), timed)
+    return (states, last), ((w_rec, rate, dt, kept), timed)
 
 
 def _backward(kernel: Kernel, kept: tuple, cotangents: tuple) -> tuple:
-    (w_rec, rate, dt, before, target), timed = kept
+    known, timed = kept
     d_states, d_last = (jnp.zeros(d.shape, d.dtype) if isinstance(d, SymbolicZero) else d for d in cotangents)
-    d_drive, d_h, d_bias, d_rate, *d_dt = _sweeps(kernel)[1](
-        w_rec, rate, dt, before, target, d_states, d_last, timed=timed is not None
-    )
-    # One large product after the sweep is far cheaper than a small one at every row.
-    d_w_rec = before.reshape(-1, len(rate)).T @ d_drive.reshape(-1, len(rate))
-    return d_w_rec, d_bias.sum(0), d_rate.sum(0), d_h, d_drive, d_dt[0] if d_dt else None
+    return _sweeps(kernel)[1](*known, d_states, d_last, timed=timed is not None)
 
 
 _recur.defvjp(_forward, _backward, symbolic_zeros=True)

@@ -21,7 +21,8 @@ def section(folder: Path, summary: Summary) -> Section:
         "Your features": _some(data.get("features", [])),
         "Hash": (data.get("hash") or data.get("fingerprint") or "")[:16],
     }
-    machine = {"Device": summary.get("device"), "Recurrence": summary.get("recurrence"), **summary.get("versions", {})}
+    machine = {name.capitalize(): summary.get(name) for name in ("device", "recurrence", "precision")}
+    machine |= summary.get("versions", {})
     assumed = list(dict.fromkeys([*data.get("notes", []), *summary.get("assumptions", [])]))
     blocks: list[Block] = [
         Notes("Dropped, repaired or assumed", assumed or ["Nothing."], wide=True),

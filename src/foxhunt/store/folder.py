@@ -83,9 +83,13 @@ def remove(path: Path) -> None:
 
 
 def _require_same(folder: Path, stored: Mapping[str, Any], job: Mapping[str, Any]) -> None:
-    """A setting that the stored job lacks was added by a later release, and is not a difference."""
+    def shown(settings: Mapping[str, Any], name: str) -> str:
+        return repr(settings[name]) if name in settings else "at its default"
+
     differences = [
-        f"{name} was {was!r} and is now {job.get(name)!r}" for name, was in stored.items() if job.get(name) != was
+        f"{name} was {shown(stored, name)} and is now {shown(job, name)}"
+        for name in {**stored, **job}
+        if stored.get(name) != job.get(name)
     ]
     if differences:
         raise ConfigError(

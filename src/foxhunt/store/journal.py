@@ -13,9 +13,13 @@ import numpy as np
 from jaxtyping import PyTree
 
 from foxhunt.errors import StoreError
+from foxhunt.programs import Health
 from foxhunt.store.files import write_bytes, writing
 from foxhunt.store.tensors import load_tree, save_tree
-from foxhunt.training import Health, Watcher
+from foxhunt.training import Watcher
+
+_BY_VALIDATION_ROW = ("best.outputs", "best.targets.value", "best.targets.known")
+"""Earlier releases stored these with no padding after the last row that is scored."""
 
 
 class Journal(Watcher):
@@ -32,7 +36,7 @@ class Journal(Watcher):
         if not self._checkpoint(stage).exists():
             return None
         try:
-            states, facts, _ = load_tree(self._checkpoint(stage), like)
+            states, facts, _ = load_tree(self._checkpoint(stage), like, _BY_VALIDATION_ROW)
         except StoreError as error:
             raise StoreError(f"{error} Delete it to train the {stage} from the start.") from None
         return facts["epoch"], facts["group"], states

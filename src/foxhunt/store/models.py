@@ -4,8 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from foxhunt._version import __version__
 from foxhunt.data.settings import DataSettings
 from foxhunt.errors import StoreError
@@ -13,10 +11,11 @@ from foxhunt.features.stream import Features
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.market.terms import Terms
-from foxhunt.model import Model, Origin, trader_forecasts
+from foxhunt.model import Model, Origin, forecast_width
 from foxhunt.store.files import FORMAT, read_json, write_json
 from foxhunt.store.tensors import digest, layout_fingerprint, load_tree, save_tree
 from foxhunt.trader import committee
+from foxhunt.trader.course import shape_of
 from foxhunt.trader.settings import TraderSettings
 
 _WEIGHTS = "weights.safetensors"
@@ -66,11 +65,9 @@ def _build(folder: Path, card: dict[str, Any]) -> tuple[Model, str]:
         raise StoreError(f"The model in {folder} has other features than this foxhunt computes: {', '.join(odd)}.")
     forecaster, trader = ForecasterSettings(**card["forecaster"]), TraderSettings(**card["trader"])
     terms = Terms(**{**card["terms"], "levels": tuple(card["terms"]["levels"])})
-    horizons = len(forecaster.horizons)
-    forecasts = len(trader_forecasts(trader, ensemble.Forecast(np.zeros((horizons, 3)), np.zeros(horizons))))
     like = {
         "forecaster": ensemble.blank(forecaster, len(features.names)),
-        "trader": committee.blank(trader, committee.shape_of(features.names, forecasts, terms)),
+        "trader": committee.blank(trader, shape_of(features.names, forecast_width(forecaster, trader), terms)),
     }
     tensors, _, checksum = load_tree(folder / _WEIGHTS, like)
     if layout_fingerprint(tensors, features.names) != card["layout_fingerprint"]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,11 @@ def save_tree(path: Path, tree: PyTree, facts: Mapping[str, Any]) -> str:
     return str(header["checksum"])
 
 
-def load_tree(path: Path, like: PyTree) -> tuple[PyTree, dict[str, Any], str]:
-    """The tree, with the structure of `like`, and the file's facts and checksum."""
+def load_tree(path: Path, like: PyTree, lengthen: Collection[str] = ()) -> tuple[PyTree, dict[str, Any], str]:
+    """The tree, with the structure of `like`, and the file's facts and checksum.
+
+    The tensors named in `lengthen` may be stored with a shorter second axis, and are filled up with zeros.
+    """
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["foxhunt"])
@@ -56,6 +59,9 @@ def load_tree(path: Path, like: PyTree) -> tuple[PyTree, dict[str, Any], str]:
         raise StoreError(f"{path} is damaged: it cannot be read as foxhunt's safetensors ({error}).") from None
 
     wanted = named(like)
+    for name in tensors.keys() & wanted.keys() & {*lengthen} if intact else ():
+        lacking = max(wanted[name].shape[1] - tensors[name].shape[1], 0)
+        tensors[name] = np.pad(tensors[name], [(0, lacking * (axis == 1)) for axis in range(tensors[name].ndim)])
     found, expected = layout(tensors), layout(wanted)
     differing = [
         f"{name} is {found.get(name, 'absent')} but should be {expected.get(name, 'absent')}"

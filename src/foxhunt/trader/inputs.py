@@ -24,6 +24,11 @@ class Scales(NamedTuple):
     """The usual cost of trading and holding a lot, in volatilities, which bounds what its future is worth."""
 
 
+def blank_scales(inputs: int) -> Scales:
+    sizes = ((inputs,), (inputs,), (inputs + 1, inputs + 1), (inputs + 1,), ())
+    return Scales(*(np.zeros(size, np.float32) for size in sizes))
+
+
 def per_volatility(volatility: Any, decide_every: int, xp: Any = np) -> Any:
     """What turns price units into volatilities over one decision. 0 until the price has moved."""
     return xp.where(volatility > 0, 1 / xp.where(volatility > 0, volatility * decide_every**0.5, 1.0), 0.0)

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from foxhunt.nn import signal
-from foxhunt.trader import collector, health, losses, replay, validation
-from foxhunt.trader.network import Network, Shape, cap_weights, new_directions
+from foxhunt.nn.narrow import Precision
+from foxhunt.trader import collector, health, losses, optimizer, replay, validation
+from foxhunt.trader.network import Network, Shape, cap_weights, narrowed, new_directions
 from foxhunt.trader.policy import Values, acting_values, mean_values
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import Member, World, labels_within, observe
@@ -25,7 +25,6 @@ _CLIP = 3.0
 """Gradients are clipped at this many times their usual norm."""
 _PRIORITY_FLOOR = 0.2
 """The share of the usual TD error added to every step's, which bounds the importance weights."""
-_ADAM = optax.scale_by_adam(b2=0.99)
 _SIGNALS = ("gradient_norm", "td_error", "aux_accuracy")
 
 
@@ -45,7 +44,7 @@ class State(NamedTuple):
     directions: dict[str, Array]
     target: Network
     """A running mean of the network with its weights capped. It values the next step, and it is what ships."""
-    optimizer: optax.OptState
+    optimizer: optimizer.Moments
     replay: replay.Replay
     episodes: collector.Episodes
     signals: signal.Signal
@@ -61,7 +60,17 @@ class TraderLearner:
     """Rows between decisions."""
     stretch: int
     """Decisions in each stretch of validation."""
-    small_kernels = True
+    precision: Precision
+    """Of the updates. Validation always uses the float32 weights."""
+    gpu_options: ClassVar[dict[str, Any]] = {
+        # Most of an update's kernels are too small to fill a GPU, so let the independent ones overlap.
+        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+        # Repeatable bits rule out tuning XLA's own matrix products, and untuned they are slower than the library's.
+        "xla_gpu_enable_triton_gemm": False,
+        # Joining products that share weights would copy their inputs.
+        "xla_gpu_dot_merger_threshold_mb": 0,
+        "xla_allow_excess_precision": False,
+    }
 
     @property
     def epochs(self) -> int:
@@ -84,7 +93,7 @@ class TraderLearner:
             network=network,
             directions=directions,
             target=target,
-            optimizer=_ADAM.init(_flat(network)),
+            optimizer=optimizer.new_moments(network),
             replay=replay.store(replay.new_replay(settings.replay), staying_flat, jnp.ones(())),
             episodes=episodes,
             signals=signal.new_signal((len(_SIGNALS),)),
@@ -94,7 +103,12 @@ class TraderLearner:
     def update(self, member: Member, world: World, state: State, draws: Draws) -> tuple[State, health.Entry]:
         settings, levels, episodes = self.settings, self.shape.levels, state.episodes
         progress, usual = state.step / self._updates, _usual(state.signals)
-        online, uncap, directions = jax.vjp(lambda net: cap_weights(net, state.directions), state.network, has_aux=True)
+
+        def as_it_computes(network: Network) -> tuple[Network, tuple]:
+            capped, directions = cap_weights(network, state.directions)
+            return narrowed(capped, self.precision), (capped, directions)
+
+        online, pull_back, (capped, directions) = jax.vjp(as_it_computes, state.network, has_aux=True)
 
         # Sample. Beta reaches 1 halfway, since skewed rewards bias the values until it does.
         beta = jnp.minimum(_FIRST_BETA + 2 * (1 - _FIRST_BETA) * progress, 1)
@@ -102,14 +116,16 @@ class TraderLearner:
         x, acting, following = self._look(member, world, online, episodes.row, batch.row)
 
         # Learn.
-        targets = losses.targets_of(
-            settings, world, member, batch, following, state.target, draws.hindsight, draws.next_tau
-        )
+        target = narrowed(state.target, self.precision)
+        targets = losses.targets_of(settings, world, member, batch, following, target, draws.hindsight, draws.next_tau)
         mask = losses.bootstrap_mask(member, batch.row, self.every, settings.heads)
         gradient, (td_error, figures) = jax.grad(losses.loss, 1, has_aux=True)(
             settings, online, member, x, batch, targets, weight, mask, draws.tau
         )
-        network, optimizer, figures["gradient_norm"] = self._descend(state, uncap(gradient)[0], usual["gradient_norm"])
+        rate, limit = self._learning_rate(state.step), _CLIP * usual["gradient_norm"]
+        network, moments, figures["gradient_norm"] = optimizer.descend(
+            state.network, pull_back(gradient)[0], state.optimizer, rate, settings.weight_decay, limit
+        )
         priority = (td_error + _PRIORITY_FLOOR * usual["td_error"]) ** settings.priority
         memory = replay.reprioritise(state.replay, place, priority)
 
@@ -123,8 +139,8 @@ class TraderLearner:
             step=state.step + 1,
             network=network,
             directions=directions,
-            target=optax.incremental_update(online, state.target, settings.target_rate),  # type: ignore[arg-type]
-            optimizer=optimizer,
+            target=optax.incremental_update(capped, state.target, settings.target_rate),  # type: ignore[arg-type]
+            optimizer=moments,
             replay=replay.store(memory, steps, (2 * usual["td_error"]) ** settings.priority),
             episodes=collector.advance(
                 episodes, moves.after, member.train, self.every, settings.episode_length, draws.chance[2:]
@@ -136,10 +152,11 @@ class TraderLearner:
 
     def epoch(self, state: State, member: Member, data: World) -> tuple[State, dict[str, Array]]:
         settings, draws = self.settings, self._draw(_key(member, state.step))
+        state = state._replace(optimizer=optimizer.in_pieces(state.optimizer, state.network))
         state, log = jax.lax.scan(partial(self.update, member, data), state, draws)
         rewards, held_out = validation.validate(settings, self.every, self.stretch, state.target, member, data)
         kept = validation.keep(state.kept, state.target, state.step // settings.updates_per_epoch, rewards)
-        return state._replace(kept=kept), {
+        return state._replace(kept=kept, optimizer=optimizer.joined(state.optimizer, state.network)), {
             **health.record(log, settings.batch, len(self.shape.levels)),
             **held_out,
             "aux_accuracy": state.signals.value[_SIGNALS.index("aux_accuracy")],
@@ -180,19 +197,9 @@ class TraderLearner:
         labels = labels_within(world, member.train, episodes.row, self.settings.auxiliary_horizon)
         return replay.Steps(episodes.row, episodes.held, action, labels)
 
-    def _descend(self, state: State, gradient: Network, usual_norm: Array) -> tuple[Network, optax.OptState, Array]:
-        """One step of AdamW, and the gradient's norm. The moments are one flat vector, which takes fewer kernels."""
+    def _learning_rate(self, step: Array) -> Array:
         peak, updates = self.settings.learning_rate, self._updates
-        rate = optax.warmup_cosine_decay_schedule(peak / 10, peak, updates // 30, updates, peak / 50)(state.step)
-        flat, (unpadded, unflatten) = _flat(gradient), ravel_pytree(gradient)
-        norm = jnp.sqrt((flat * flat).sum())
-        flat *= jnp.minimum(_CLIP * usual_norm / (norm + 1e-12), 1)
-        change, optimizer = _ADAM.update(flat, state.optimizer)
-
-        def apply(weight: Array, change: Array) -> Array:
-            return weight - rate * (change + self.settings.weight_decay * (weight.ndim == 2) * weight)
-
-        return jax.tree.map(apply, state.network, unflatten(change[: unpadded.size])), optimizer, norm
+        return jnp.asarray(optax.warmup_cosine_decay_schedule(peak / 10, peak, updates // 30, updates, peak / 50)(step))
 
     def _draw(self, key: Array) -> Draws:
         """An epoch's random numbers. Quantile levels come one from each equal slice of (0, 1)."""
@@ -203,13 +210,6 @@ class TraderLearner:
         tau, next_tau = ((jnp.arange(n) + level) / max(n, 1) for level in levels)
         chance = chance.reshape(len(chance), collector.DRAWS, -1)
         return Draws(chance, jitter, hindsight < settings.hindsight_fraction, tau, next_tau)
-
-
-def _flat(network: Network) -> Array:
-    """All tensors as one vector of a round length, which the compiler must build once and may then stream through."""
-    leaves = [leaf.ravel() for leaf in jax.tree.leaves(network)]
-    padding = jnp.zeros(-sum(leaf.size for leaf in leaves) % 4096, jnp.float32)
-    return jax.lax.optimization_barrier(jnp.concatenate([*leaves, padding]))
 
 
 def _key(member: Member, step: Array | int) -> Array:

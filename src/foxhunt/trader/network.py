@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from foxhunt.nn.layers import GRN, Dense
+from foxhunt.nn.layers import GRN, Dense, elu
+from foxhunt.nn.narrow import NarrowGRN, Precision, narrow
 from foxhunt.nn.spectral import spectral_cap
 from foxhunt.trader.inputs import Scales
 from foxhunt.trader.settings import TraderSettings
@@ -104,7 +105,8 @@ class Network(eqx.Module):
         out = self.second(self.first(x))
         if self.gate is None:
             return out
-        return out * 2 * jax.nn.sigmoid(self.gate(jnp.stack([x[:, index] for index in self.shape.regime], 1)))
+        gate = jax.nn.sigmoid(self.gate(jnp.stack([x[:, index] for index in self.shape.regime], 1)))
+        return (out * 2 * gate).astype(out.dtype)
 
     def heads(self, x: Float[Array, "batch inputs"], trunk: Float[Array, "batch width"], scales: Scales) -> Heads:
         """The drift is linear in the relevant inputs, and the trunk scales it by 0 to 2 as the situation deserves.
@@ -142,7 +144,16 @@ class Network(eqx.Module):
 
     def _hidden(self, trunk: Float[Array, "batch width"]) -> list[Array]:
         """The compiler merges the calls of `heads` and `distribution` on one trunk."""
-        return jnp.split(jax.nn.elu(self.hidden(trunk)), 2, 1)
+        return jnp.split(elu(self.hidden(trunk), trunk.dtype), 2, 1)
+
+
+def narrowed(network: Network, precision: Precision) -> Network:
+    """The trunk and the layers that read it in `precision`. The drift and the layers that give values stay float32."""
+    if precision == "float32":
+        return network
+    blocks = [NarrowGRN(block, fused=precision == "fused") for block in (network.first, network.second)]
+    network = eqx.tree_at(lambda net: [net.first, net.second], network, blocks)
+    return eqx.tree_at(lambda net: [*filter(None, [net.gate]), net.hidden, net.auxiliary], network, replace_fn=narrow)
 
 
 def new_directions(network: Network, settings: TraderSettings) -> dict[str, Array]:

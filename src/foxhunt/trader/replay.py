@@ -89,11 +89,8 @@ def _fan_outs(capacity: int) -> list[int]:
 
 
 def _sum_before(x: Float[Array, "batch n"]) -> Float[Array, "batch n"]:
-    """Of several ways to a running sum, the one that is quickest on each kind of device."""
-    earlier = np.tri(x.shape[1], k=-1, dtype=bool)
-    return jax.lax.platform_dependent(
-        x, cpu=lambda x: x @ np.float32(earlier.T), default=lambda x: jnp.where(earlier, x[:, None, :], 0).sum(-1)
-    )
+    """As a matrix product, which is quicker than a running sum on every kind of device."""
+    return jnp.matmul(x, np.tri(x.shape[1], k=-1, dtype=np.float32).T, precision="highest")
 
 
 def _write(ring: Array, values: Array, cursor: Array) -> Array:

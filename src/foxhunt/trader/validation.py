@@ -14,7 +14,8 @@ from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import Member, World, labels_within, observe
 
 STRETCHES = 128
-LONGEST_STRETCH = 128
+
+_LONGEST_STRETCH = 128
 
 
 class Kept(NamedTuple):
@@ -22,6 +23,11 @@ class Kept(NamedTuple):
     epoch: Array
     record: Float[Array, " stretches"]
     """The rewards of the checkpoint that has scored highest, which need not be the one kept."""
+
+
+def stretch_length(decisions: int) -> int:
+    """A quarter to a half of a validation part's decisions. Powers of two let like data share a compilation."""
+    return min(1 << max(decisions // 4 - 1, 0).bit_length(), _LONGEST_STRETCH)
 
 
 def validate(

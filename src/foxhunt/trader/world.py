@@ -16,7 +16,7 @@ class World(NamedTuple):
 
     features: Any
     forecasts: Any
-    """(folds, rows, inputs), made by forecasters that never trained on the row."""
+    """(rows, folds, inputs), made by forecasters that never trained on the row."""
     unit: Any
     """`per_volatility`."""
     labels: Any
@@ -43,7 +43,7 @@ class Member(NamedTuple):
 
 def observe(world: World, member: Member, rows: Array) -> Array:
     cost = touch_cost(world.tape.seen.cost[rows]) * world.unit[rows]
-    return standardise(raw_inputs(world.features[rows], world.forecasts[member.fold, rows], cost, jnp), member.scales)
+    return standardise(raw_inputs(world.features[rows], world.forecasts[rows, member.fold], cost, jnp), member.scales)
 
 
 def labels_within(world: World, part: Part, rows: Array, horizon: int) -> Array:

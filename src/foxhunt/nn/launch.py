@@ -1,0 +1,34 @@
+"""Launching a Triton program from JAX, under any number of `vmap`s. Importing this needs jax-triton."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax_triton
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array
+
+
+def launch(program: Any, arrays: Sequence[Array], like: Sequence[Any], count: int, **options: Any) -> tuple:
+    """Outputs with the shapes and types of `like`, from `count` copies of `program` for each member.
+
+    The program sees an axis of members before all others, and finds its member as the second index of its grid.
+    Every `vmap` folds its own axis into that one.
+    """
+
+    @custom_vmap
+    def for_members(*arrays: Array) -> tuple:
+        members = len(arrays[0])
+        outs = tuple(jax.ShapeDtypeStruct((members, *out.shape), out.dtype) for out in like)
+        return jax_triton.triton_call(
+            *arrays, kernel=program, out_type=outs, grid=(count, members), num_stages=1, **options
+        )
+
+    @for_members.def_vmap
+    def _(size: int, mapped: list[bool], *arrays: Array) -> tuple[tuple, tuple]:
+        full = (a if has else jnp.broadcast_to(a, (size, *a.shape)) for a, has in zip(arrays, mapped, strict=True))
+        outs = for_members(*(array.reshape(-1, *array.shape[2:]) for array in full))
+        return tuple(out.reshape(size, -1, *out.shape[1:]) for out in outs), (True,) * len(outs)
+
+    return tuple(out[0] for out in for_members(*(array[None] for array in arrays)))
