@@ -18,7 +18,7 @@ import numpy as np
 from forecast import HORIZONS, Task, controller_events, forecasters
 from scipy import stats
 
-from foxhunt.devices import ask_for_repeatable_bits, find_devices
+from foxhunt.devices import find_devices, set_xla_flags
 from foxhunt.forecaster.settings import ForecasterSettings
 
 VARIANTS = {
@@ -35,7 +35,7 @@ VARIANTS = {
 
 def skills(path, seeds, device, changes):
     """Percent, of shape (seeds, horizons), and what the controllers did."""
-    ask_for_repeatable_bits()
+    set_xla_flags()
     task = Task.of(path, develop=True)
     runs, health = forecasters(task, ForecasterSettings(**changes), find_devices(device)[0], seeds)
     plain = [task.losses(column, shares).sum() for column, shares in enumerate(task.frequencies)]

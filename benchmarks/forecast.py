@@ -20,7 +20,7 @@ import optax
 
 from foxhunt.data.load import load
 from foxhunt.data.simulate import BarMarket
-from foxhunt.devices import ask_for_repeatable_bits, find_devices
+from foxhunt.devices import find_devices, set_xla_flags
 from foxhunt.evidence import skill
 from foxhunt.evidence.splits import Fold, SplitSettings, walk_forward
 from foxhunt.features.stream import Features, Observation
@@ -206,7 +206,7 @@ def main():
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
     arguments = parser.parse_args()
-    ask_for_repeatable_bits()
+    set_xla_flags()
     device, columns = find_devices(arguments.device)[0], range(len(HORIZONS))
     if arguments.random_walks:
         random_walks(arguments.random_walks, device)

@@ -18,7 +18,7 @@ import jax
 import numpy as np
 
 from foxhunt.cores import cpu_cores
-from foxhunt.devices import ask_for_repeatable_bits, find_devices
+from foxhunt.devices import find_devices, set_xla_flags
 from foxhunt.nn.layers import product
 from foxhunt.nn.recurrence import Cell, recur, reference, why_not_fused
 
@@ -81,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
     choice = parser.parse_args().device
-    ask_for_repeatable_bits()
+    set_xla_flags()
     device = find_devices(choice)[0]
     runs = {"foxhunt, scan": partial(recur, kernel="scan"), "lax.scan, differentiated by JAX": reference}
     if obstacle := why_not_fused(device, CHANNELS):

@@ -10,9 +10,9 @@ from hypothesis import settings
 from markets import TINY, TINY_BOOK, tiny_bars
 
 import foxhunt
-from foxhunt.devices import ask_for_repeatable_bits
+from foxhunt.devices import set_xla_flags
 
-ask_for_repeatable_bits()
+set_xla_flags()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

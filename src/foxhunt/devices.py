@@ -1,7 +1,7 @@
 """Choosing where work runs, and making it repeatable there."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -13,18 +13,29 @@ from foxhunt.errors import ConfigError
 Device = Any
 
 _REPEATABLE = "--xla_gpu_exclude_nondeterministic_ops"
+_FLAGS = {
+    _REPEATABLE: "true",
+    # On the CPU, a loop whose step is this small becomes one kernel, which makes features and backtests far quicker.
+    "--xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=32768",
+}
+_ON_ANY_GPU = {
+    # Repeatable bits rule out tuning XLA's own matrix products, and untuned they are slower than the library's.
+    "xla_gpu_enable_triton_gemm": False,
+    # Joining products that share an operand would copy the other ones.
+    "xla_gpu_dot_merger_threshold_mb": 0,
+}
 
 
-def ask_for_repeatable_bits() -> None:
-    """Set XLA's flag unless the user has. XLA reads it once, when JAX first touches a device."""
+def set_xla_flags() -> None:
+    """Set each of `_FLAGS` unless the user has. XLA reads them once, when JAX first touches a device."""
     flags = os.environ.get("XLA_FLAGS", "")
-    if _REPEATABLE not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {_REPEATABLE}=true".strip()
+    lacking = [f"{name}={value}" for name, value in _FLAGS.items() if name not in flags]
+    os.environ["XLA_FLAGS"] = " ".join([flags, *lacking]).strip()
 
 
 def find_devices(choice: str) -> list[Device]:
     """Every device of the kind chosen: "cpu", "gpu", or "auto" for the GPUs if there are any."""
-    ask_for_repeatable_bits()
+    set_xla_flags()
     if choice != "cpu":
         try:
             return jax.local_devices(backend="gpu")
@@ -37,16 +48,23 @@ def find_devices(choice: str) -> list[Device]:
 
 
 def compiler_options(device: Device, on_gpu: Mapping[str, Any]) -> dict[str, Any]:
-    """XLA options for training on `device`. They are experimental, so any that this XLA does not know is left out.
+    """XLA options for the networks on `device`. They are experimental, so any that this XLA does not know is left out.
 
-    On a GPU they are `on_gpu`, and ask for repeatable bits even if JAX started before foxhunt could set the flag. On
-    the CPU they keep XLA's vector library to matrix products, since its reductions are several times slower than XLA's.
+    On a GPU they include `on_gpu`, and ask for repeatable bits even if JAX started before foxhunt could set the flag.
+    On the CPU they keep XLA's vector library to matrix products: its reductions are several times slower than XLA's.
     """
     if device.platform == "cpu":
         options: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
     else:
-        options = {_REPEATABLE[2:]: f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", ""), **on_gpu}
+        options = {_REPEATABLE[2:]: f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", "")}
+        options |= {**_ON_ANY_GPU, **on_gpu}
     return {name: value for name, value in options.items() if _known(device, name, value)}
+
+
+@cache
+def tuned(function: Callable[..., Any], device: Device, static: int) -> Callable[..., Any]:
+    """`function` under `jit` with the `compiler_options` of `device`. Its first `static` arguments are settings."""
+    return jax.jit(function, static_argnums=range(static), compiler_options=compiler_options(device, {}))
 
 
 @cache
@@ -61,6 +79,6 @@ def _known(device: Device, name: str, value: Any) -> bool:
 @contextmanager
 def exact_on_host() -> Iterator[None]:
     """Inside, JAX computes in float64 on the CPU: features and money come out the same whatever trains the model."""
-    ask_for_repeatable_bits()
+    set_xla_flags()
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
         yield

@@ -1,7 +1,6 @@
 """A fold's ensemble of forecasters: training it, and forecasting with it over a history or row by row."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from foxhunt.devices import Device, exact_on_host
+from foxhunt.devices import Device, exact_on_host, tuned
 from foxhunt.errors import ConfigError
 from foxhunt.evidence.splits import Fold
 from foxhunt.features.stream import Observation
@@ -185,13 +184,12 @@ def forecast(
     for first in range(0, stop, size):
         rows = np.minimum(np.arange(first, first + size), stop - 1)
         chunk = (observed.x[rows], observed.gap[rows].astype(np.float32), speaker[rows])
-        state, forecasts = _chunk(settings, kernel, ensemble, state, *jax.device_put(chunk, device))
+        state, forecasts = tuned(_chunk, device, 2)(settings, kernel, ensemble, state, *jax.device_put(chunk, device))
         for whole, part in zip(out, jax.device_get(forecasts), strict=True):
             whole[first : first + size] = part[: stop - first]
     return out
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _chunk(
     settings: ForecasterSettings, kernel: Kernel, ensemble: Ensemble, state: Array, x: Array, gap: Array, speaker: Array
 ) -> tuple[Array, Forecast]:

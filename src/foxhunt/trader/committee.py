@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from foxhunt.devices import Device
+from foxhunt.devices import Device, tuned
 from foxhunt.trader.course import Course
 from foxhunt.trader.inputs import Scales, blank_scales, standardise
 from foxhunt.trader.network import Network, Shape
@@ -76,11 +76,8 @@ def opinions(settings: TraderSettings, committee: Committee, raw: np.ndarray, de
     with jax.default_matmul_precision("highest"):
         for first in range(0, len(raw), _CHUNK):
             chunk = raw[np.minimum(np.arange(first, first + _CHUNK), len(raw) - 1)].astype(np.float32)
-            parts.append(_compiled_opinion(settings, committee, jax.device_put(chunk, device)))
+            parts.append(tuned(opinion, device, 1)(settings, committee, jax.device_put(chunk, device)))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(raw)], *jax.device_get(parts))
-
-
-_compiled_opinion = jax.jit(opinion, static_argnums=0)
 
 
 def _rising(quantiles: Array) -> Array:

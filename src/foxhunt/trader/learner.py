@@ -65,10 +65,7 @@ class TraderLearner:
     gpu_options: ClassVar[dict[str, Any]] = {
         # Most of an update's kernels are too small to fill a GPU, so let the independent ones overlap.
         "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
-        # Repeatable bits rule out tuning XLA's own matrix products, and untuned they are slower than the library's.
-        "xla_gpu_enable_triton_gemm": False,
-        # Joining products that share weights would copy their inputs.
-        "xla_gpu_dot_merger_threshold_mb": 0,
+        # Or XLA would keep in float32 what was rounded to save memory traffic.
         "xla_allow_excess_precision": False,
     }
 

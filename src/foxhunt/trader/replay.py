@@ -61,7 +61,8 @@ def sample(
     tiers, sums = [], replay.priority
     for fan_out in _fan_outs(len(replay.steps)):
         tiers.append(sums.reshape(-1, fan_out))
-        sums = tiers[-1].sum(1)
+        # Without the barrier XLA would sum each tier from the priorities, not from the tier below.
+        sums = jax.lax.optimization_barrier(tiers[-1].sum(1))
     left = (jnp.arange(len(jitter)) + jitter) / len(jitter) * sums[0]
     place = jnp.zeros(len(jitter), jnp.int32)
     for tier in reversed(tiers):
