@@ -47,14 +47,18 @@ def find_devices(choice: str) -> list[Device]:
     return jax.local_devices(backend="cpu")
 
 
-def compiler_options(device: Device, on_gpu: Mapping[str, Any]) -> dict[str, Any]:
+def compiler_options(device: Device, on_gpu: Mapping[str, Any], *, runs_once: bool = False) -> dict[str, Any]:
     """XLA options for the networks on `device`. They are experimental, so any that this XLA does not know is left out.
 
     On a GPU they include `on_gpu`, and ask for repeatable bits even if JAX started before foxhunt could set the flag.
-    On the CPU they keep XLA's vector library to matrix products: its reductions are several times slower than XLA's.
     """
     if device.platform == "cpu":
-        options: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+        options: dict[str, Any] = {
+            # The vector library's reductions are several times slower than XLA's own.
+            "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+            # Higher levels compile for longer and run no faster.
+            "xla_backend_optimization_level": 0 if runs_once else 1,
+        }
     else:
         options = {_REPEATABLE[2:]: f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", "")}
         options |= {**_ON_ANY_GPU, **on_gpu}

@@ -93,7 +93,7 @@ def compile_programs(learner: Learner, members: PyTree, data: PyTree, team: Team
     state = _shaped(start.eval_shape(*inputs), lambda _: team.size, team.sharding(split=True))
     pool, options = ThreadPoolExecutor(2, "compiler"), compiler_options(device, learner.gpu_options)
     longer = pool.submit(epoch.lower(state, *inputs).compile, options)
-    shorter = pool.submit(start.lower(*inputs).compile, compiler_options(device, {}))
+    shorter = pool.submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True))
     pool.shutdown(wait=False)
     return Programs(shorter, longer)
 
