@@ -40,6 +40,7 @@ SWITCHES = {
     "spectral norm": {"spectral_norm": "off"},
     "forecasts": {"forecasts": False},
     "relevance": {"relevance": 0},
+    "mixed precision": {},
 }
 
 
@@ -118,7 +119,7 @@ def verdict(options, kind, seed):
 def ablation(options, switch, seed):
     kind = list(EDGES)[seed % 2]
     market = BarMarket(rows=200_000, edge=kind, seed=seed, **EDGES[kind])
-    config = {"trader": SWITCHES[switch]}
+    config = {"trader": SWITCHES[switch], "mixed_precision": switch != "mixed precision"}
     return {"off": switch, "seed": seed} | against_best(market, third_of_gross(market), options, folds=1, config=config)
 
 

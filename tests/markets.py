@@ -8,6 +8,7 @@ from foxhunt.market.backtest import Desk
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
+from foxhunt.trader.policy import acting_values
 
 MINUTE = 60 * 10**9
 FREE = {"fee_bps": 0, "slippage_bps": 0}
@@ -52,6 +53,12 @@ def desk(series, lot=1.0, risk=None, rows=None, **market):
     settings = MarketSettings(**{"capital": 1.0, "max_units": lot, **market})
     terms, _ = settle(settings, RiskSettings(**(risk or {})), series, len(series))
     return Desk(Venue(series, terms), rows or range(len(series)), terms.lot(series.price[0]))
+
+
+def evaluate(settings, network, scales, x):
+    """One trader's values on standardised inputs."""
+    trunk = network.trunk(x)
+    return acting_values(settings, network, trunk, network.heads(x, trunk, scales))
 
 
 def cash_of(fills, multiplier=1.0):

@@ -24,7 +24,7 @@ def test_the_walk_through_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("settings.toml").write_text(tomli_w.dumps(TINY))
     for line in blocks(PAGES[ROOT / "docs/runs.md"], "sh")[0].splitlines():
-        main(shlex.split(line)[1:])
+        main(shlex.split(line.replace("--preset quick", "--preset quick --config settings.toml"))[1:])
     assert (
         foxhunt.open_run("runs/first-holdout").decisions.row[0]
         == foxhunt.open_run("runs/first").decisions.row.max() + 1

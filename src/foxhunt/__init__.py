@@ -3,18 +3,28 @@
 The names below are the public API. Every module under `foxhunt` is private, and may change in any release.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from foxhunt._version import __version__
-from foxhunt.api import demo, forecast, inspect, load, predict, run, simulate
 from foxhunt.errors import ConfigError, DataError, DataWarning, FoxhuntError, StoreError, TrainingError
-from foxhunt.live.environment import make_env
-from foxhunt.live.export import export
-from foxhunt.results import Run, open_run
-from foxhunt.sweeps import Sweep, sweep
 
 if TYPE_CHECKING:
+    from foxhunt.api import demo, forecast, inspect, load, predict, run, simulate
     from foxhunt.live.agent import Agent, Decision
+    from foxhunt.live.environment import make_env
+    from foxhunt.live.export import export
+    from foxhunt.results import Run, open_run
+    from foxhunt.sweeps import Sweep, sweep
+
+_HOMES = {
+    "api": ("demo", "forecast", "inspect", "load", "predict", "run", "simulate"),
+    "live.agent": ("Agent", "Decision"),
+    "live.environment": ("make_env",),
+    "live.export": ("export",),
+    "results": ("Run", "open_run"),
+    "sweeps": ("Sweep", "sweep"),
+}
 
 __all__ = [
     "Agent",
@@ -43,9 +53,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These bring JAX with them, which reading data does not need."""
-    if name in ("Agent", "Decision"):
-        from foxhunt.live import agent
-
-        return getattr(agent, name)
+    """Each name is imported on first use, since pandas and JAX take seconds."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"foxhunt.{home}"), name)
     raise AttributeError(f"module 'foxhunt' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

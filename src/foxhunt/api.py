@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from foxhunt.config import Config, ConfigSource, checked, configure, data_settings
+from foxhunt.config import Config, ConfigSource, checked, configure, data_settings, merge, read_settings
 from foxhunt.data import load as reading
 from foxhunt.data.describe import describe
 from foxhunt.data.series import Series
@@ -20,12 +20,11 @@ from foxhunt.store.folder import require_free
 
 if TYPE_CHECKING:
     from foxhunt.evidence.assess import FoldResult
-    from foxhunt.evidence.trial import Trial
 
 PathLike = str | os.PathLike[str]
 Edge = Literal["momentum", "reversion", "none", "sweeps", "imbalance"]
 
-_DEMO_FEE_BPS = 2.0
+_DEMO_COSTS = {"fee_bps": 2.0, "slippage_bps": 0.0}
 
 
 def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series:
@@ -86,8 +85,10 @@ def demo(
     """`run` on a simulated market with planted momentum, beside the best strategy that cannot see ahead."""
     from foxhunt.data.simulate import BarMarket
 
-    given = {name: value for name, value in options.items() if value is not None}
-    settings = configure(config, **{"preset": "quick", "fee_bps": _DEMO_FEE_BPS, "slippage_bps": 0.0, **given})
+    given = read_settings(config)
+    if options.get("preset") is None:
+        given.setdefault("preset", "quick")
+    settings = configure(merge({"market": _DEMO_COSTS}, given), **options)
     market = BarMarket()
     series = market.series()
 
@@ -149,11 +150,13 @@ def predict(
 
     Rows before `start`, a row number or a time, only warm the model up; `holdout` starts where the study's holdout
     does. `report` names a folder for the evidence and report of a run. `max_units` replaces the stored lot, and
-    `options` are the settings of reading. Data unlike the training data, or overlapping it, raises a DataWarning.
+    `options` are the settings of reading. Data unlike the training data, or overlapping it or the holdout, raises a
+    DataWarning.
     """
     from foxhunt.devices import find_devices
+    from foxhunt.evidence.looks import Look, look_at_holdout, look_from
     from foxhunt.pipeline import study_of
-    from foxhunt.prediction import CARRIED_OVER, Prediction, first_row, held_out_start
+    from foxhunt.prediction import CARRIED_OVER, Prediction, first_row
     from foxhunt.store.models import load_model
 
     if holdout and start is not None:
@@ -169,20 +172,28 @@ def predict(
         if Path(report).resolve() == folder.resolve():
             raise ConfigError("--report names the run's own folder, whose model it would replace. Choose another.")
     series = load(data, config={"data": model.origin.reading.model_dump(include=set(CARRIED_OVER))}, **options)
+    if (folder / "model.json").exists() and (folder.resolve().parent / "config.toml").exists():
+        folder = folder.resolve().parent
     config = configure(folder / "config.toml") if (folder / "config.toml").exists() else Config()
 
-    row, notes = first_row(series, start), []
-    rivals: list[Trial] = []
+    study, look = study_of(config, folder), Look(first_row(series, start))
+    trial = Run(folder).summary["trial"] if holdout or (folder / "summary.json").exists() else str(folder)
     if holdout:
-        row, note, rivals = held_out_start(study_of(config, folder), series, Run(folder).summary["trial"])
-        notes.append(note)
-    prediction = Prediction(model, series, row, find_devices(asked.device)[0])
+        look = look_at_holdout(study, series, trial)
+    else:
+        try:
+            look = look_from(study, series, trial, look.first_row)
+        except StoreError as error:
+            warnings.warn(f"Earlier trials on these rows are not counted. {error}", DataWarning, stacklevel=2)
+        if look.note:
+            warnings.warn(look.note, DataWarning, stacklevel=2)
+    prediction = Prediction(model, series, look.first_row, find_devices(asked.device)[0])
     for text in prediction.warnings:
         warnings.warn(text, DataWarning, stacklevel=2)
     if out is not None:
         write_table(Path(out), prediction.traded.decisions)
     if report is not None:
-        prediction.write_report(Path(report), config, rivals, notes, overwrite)
+        prediction.write_report(Path(report), config, look, overwrite)
     return prediction.traded.decisions
 
 

@@ -14,6 +14,7 @@ from rich.console import Console
 import foxhunt
 from foxhunt.api import Edge
 from foxhunt.errors import ConfigError, DataWarning, FoxhuntError, TrainingError
+from foxhunt.evidence.wording import printable
 from foxhunt.flags import Device, Reading, Trading, Training, options
 from foxhunt.live import commands as live
 from foxhunt.sweeps.command import sweep
@@ -53,9 +54,9 @@ def inspect(*data: str, json: bool = False, config: Path | None = None, reading:
         return
     for name, value in found.items():
         if name != "notes" and value not in (None, [], {}, "") and value is not False:
-            print(_plain(f"{name.replace('_', ' '):<18}{_words(value)}"))
+            print(printable(f"{name.replace('_', ' '):<18}{_words(value)}"))
     for note in found["notes"]:
-        print(_plain(f"- {note}"))
+        print(printable(f"- {note}"))
 
 
 @app.command(sort_key=2)
@@ -121,7 +122,7 @@ def predict(
         _show(foxhunt.open_run(report))
     if out is not None:
         print(
-            _plain(
+            printable(
                 f"Wrote {len(decisions):,} rows to {out}; their net return is {decisions.net.sum():+.2%} of capital."
             )
         )
@@ -179,7 +180,7 @@ def simulate(
     """
     market = {"rows": rows, "seed": seed, "strength": strength, "persistence": persistence, "volatility": volatility}
     foxhunt.simulate(out, edge=edge, book=book, best_for_bps=best_for_bps, overwrite=overwrite, **market)
-    print(_plain(f"Wrote {rows:,} simulated rows to {out}."))
+    print(printable(f"Wrote {rows:,} simulated rows to {out}."))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -188,16 +189,16 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
-            warnings.showwarning = lambda message, *_, **__: print(_plain(f"warning: {message}"), file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: print(printable(f"warning: {message}"), file=sys.stderr)
             app(arguments, exit_on_error=False, print_error=False)
     except (CycloptsError, FoxhuntError) as error:
         _fail(f"error: {error}", 1 if isinstance(error, TrainingError) else 2)
     except KeyboardInterrupt:
-        _stop(130)
+        _stop(130, arguments)
     except SystemExit as end:
         if end.code != 143:
             raise
-        _stop(143)
+        _stop(143, arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -219,8 +220,8 @@ def _show(run: foxhunt.Run) -> None:
 
     print_summary(run.summary, Console())
     for note in (*run.summary["data"]["notes"], *run.summary["assumptions"]):
-        print(_plain(f"- {note}"))
-    print(_plain(f"Report: {run.folder / 'report.html'}"))
+        print(printable(f"- {note}"))
+    print(printable(f"Report: {run.folder / 'report.html'}"))
 
 
 def _words(value: Any) -> str:
@@ -231,19 +232,16 @@ def _words(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _plain(text: str) -> str:
-    """Users' text cannot send control codes to the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def _stop(status: int) -> NoReturn:
-    """All is saved by now, so leave without waiting for a compilation that other threads may have under way."""
-    print("Stopped. Add --resume to the same command to go on with a run.", file=sys.stderr, flush=True)
+def _stop(status: int, arguments: list[str] | None) -> NoReturn:
+    """All is saved by now, so a job does not wait for a compilation that other threads may have under way."""
+    if not {"demo", "run", "forecast", "sweep"}.intersection((sys.argv[1:] if arguments is None else arguments)[:1]):
+        sys.exit(status)
+    print("Stopped. Add --resume to the same command to go on.", file=sys.stderr, flush=True)
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(_plain(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
     sys.exit(status)

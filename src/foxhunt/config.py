@@ -31,9 +31,10 @@ OPTIONS = {
     "folds": ("split", "folds"),
     "horizons": ("forecaster", "horizons"),
 }
-"""Where each keyword option, and the flag of the same name, lives in the TOML file."""
+"""Where each keyword option lives in the TOML file. The common ones have a flag of the same name."""
 
 _NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds"}
+_UNKNOWN = object()
 _ADDED_LATER = {"mixed_precision"}
 """These name a trial only when they are changed, so that stored runs, sweeps and studies keep their names."""
 
@@ -72,19 +73,19 @@ class Config(Section):
 
 def configure(source: ConfigSource = None, **options: Any) -> Config:
     """`source` is a TOML file or a dict laid out like one. An option that is None is not set."""
-    given = _merge({}, source) if isinstance(source, Mapping) else read_toml(source) if source is not None else {}
+    given = read_settings(source)
+    if "preset" in given and options.get("preset") not in (None, given["preset"]):
+        given = _without_sizes(given)
     for name, value in options.items():
         if name not in OPTIONS:
             raise ConfigError(f"There is no option {name!r}.{_suggestion(name, OPTIONS)}")
         if value is not None:
-            given = _merge(given, _nest(OPTIONS[name], _as_setting(name, value)))
-    name = str(given.get("preset", "standard"))
-    preset = {
-        "forecaster": FORECASTER_PRESETS.get(name, {}),
-        "trader": TRADER_PRESETS.get(name, {}),
-        "split": {"folds": {"quick": 2, "full": 5}.get(name, SplitSettings().folds)},
-    }
-    return checked(Config, _merge(preset, given))
+            given = merge(given, _nest(OPTIONS[name], _as_setting(name, value)))
+    return checked(Config, merge(_sizes(str(given.get("preset", "standard"))), given))
+
+
+def read_settings(source: ConfigSource) -> dict[str, Any]:
+    return dict(source) if isinstance(source, Mapping) else read_toml(source) if source is not None else {}
 
 
 def data_settings(source: ConfigSource, options: Mapping[str, Any]) -> DataSettings:
@@ -111,6 +112,24 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ConfigError(f"The settings file {path} is not TOML in UTF-8: {error}.") from None
 
 
+def _sizes(preset: str) -> dict[str, dict[str, Any]]:
+    return {
+        "forecaster": FORECASTER_PRESETS.get(preset, {}),
+        "trader": TRADER_PRESETS.get(preset, {}),
+        "split": {"folds": {"quick": 2, "full": 5}.get(preset, SplitSettings().folds)},
+    }
+
+
+def _without_sizes(given: dict[str, Any]) -> dict[str, Any]:
+    """Less what only repeats its own preset. A run's config.toml spells that out, and would override any other."""
+    own = merge(Config().model_dump(), _sizes(str(given["preset"])))
+    return given | {
+        table: {name: value for name, value in given[table].items() if value != own[table].get(name, _UNKNOWN)}
+        for table in _sizes("standard")
+        if isinstance(given.get(table), Mapping)
+    }
+
+
 def _as_setting(name: str, value: Any) -> Any:
     if name in ("features", "columns") and isinstance(value, str):
         return (value,)
@@ -123,11 +142,11 @@ def _nest(path: tuple[str, ...], value: Any) -> Any:
     return {path[0]: _nest(path[1:], value)} if path else value
 
 
-def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for name, value in over.items():
         under = merged.get(name)
-        merged[name] = _merge(under, value) if isinstance(under, Mapping) and isinstance(value, Mapping) else value
+        merged[name] = merge(under, value) if isinstance(under, Mapping) and isinstance(value, Mapping) else value
     return merged
 
 

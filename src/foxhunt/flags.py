@@ -44,13 +44,15 @@ class Reading:
 @dataclass(frozen=True)
 class Training:
     preset: Literal["quick", "standard", "full"] | None = None
-    """The sizes of the models and of their training. By default standard."""
+    """The sizes of the models and of their training. By default standard, and quick for the demo."""
     config: Path | None = None
     """A TOML file of settings. Flags override it."""
     seed: int | None = None
     """The same seed, data, settings and device give the same result."""
     folds: int | None = None
     """Walk-forward folds."""
+    horizons: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=True)] = None
+    """Rows ahead to forecast. By default 10 30 100."""
     device: Device | None = None
     """By default a GPU if there is one."""
     holdout: float | None = None
@@ -82,6 +84,8 @@ class Trading:
     """Units held at full exposure. By default what the capital buys."""
     multiplier: float | None = None
     """Money that one unit earns when the price moves by 1. By default 1."""
+    quantity_step: float | None = None
+    """Round positions to this many units, such as 1 for whole contracts."""
     long_only: bool | None = None
     """Never go short."""
     refit: bool | None = None

@@ -14,8 +14,8 @@ from foxhunt.data.series import Series
 from foxhunt.devices import Device
 from foxhunt.errors import ConfigError, DataError
 from foxhunt.evidence.assess import assess
+from foxhunt.evidence.looks import Look
 from foxhunt.evidence.splits import Fold
-from foxhunt.evidence.study import Study
 from foxhunt.evidence.trial import Trial
 from foxhunt.features.stream import WARM_UP, Observation
 from foxhunt.forecaster import ensemble
@@ -47,20 +47,18 @@ class Prediction:
         fold = Fold(range(0), range(0), self.rows)
         self.traded: Traded = trade(model, Venue(self.series, model.terms), self.observed, forecast, fold, device)
 
-    def write_report(
-        self, folder: Path, config: Config, rivals: list[Trial], notes: list[str], overwrite: bool
-    ) -> None:
+    def write_report(self, folder: Path, config: Config, look: Look, overwrite: bool) -> None:
         """A run folder with the evidence and the report, but no model."""
         model, result = self.model, self.traded.result
         seen = (self.series, self.observed, model.features.names, model.forecaster.horizons)
-        evidence = assess(config.evidence, *seen, [result], rivals, config.seed)
+        evidence = assess(config.evidence, *seen, [result], [Trial()] * look.rivals, config.seed)
         summary = {
             **evidence.summary,
             "warnings": [*self.warnings, *evidence.summary["warnings"]],
             "warning_kinds": ["unlike_training"] * len(self.warnings) + evidence.summary["warning_kinds"],
             "capital": model.terms.capital,
             "multiplier": model.terms.multiplier,
-            "assumptions": notes,
+            "assumptions": [look.note] if look.note else [],
             **provenance("predict", self.series, self.device, ensemble.recurrence_used(model.forecaster, self.device)),
         }
         if overlap := _overlap(model, self.series, self.rows.start):
@@ -92,21 +90,10 @@ def first_row(series: Series, start: Any) -> int:
             raise ConfigError(f"--start is {start!r}, with a zone, but the data has none. Drop it, or give --timezone.")
         row = int((series.stamps() < moment).sum()) if moment is not pd.NaT else -1
     if not 0 <= row < len(series):
-        raise ConfigError(f"--start is {start}, outside the data: {len(series):,} rows up to {series.stamps()[-1]}.")
+        hint = " A whole number is read as a row: write a day as 2025-06-01." if str(start).isdigit() else ""
+        extent = f"{len(series):,} rows up to {series.stamps()[-1]}"
+        raise ConfigError(f"--start is {start}, outside the data: {extent}.{hint}")
     return row
-
-
-def held_out_start(study: Study, series: Series, trial: str) -> tuple[int, str, list[Trial]]:
-    """The holdout's first row, a sentence on how fresh it is, and a rival for every earlier look at it.
-
-    The study records that it was scored.
-    """
-    holdout = study.score_holdout(series, trial)
-    if holdout.first_row >= len(series):
-        raise DataError(f"The holdout starts at {holdout.time}, after this data ends. Give the whole data.")
-    note = f"This is the holdout from {holdout.time} on. {holdout.scored} model(s) have now been scored on it"
-    note += f", and {holdout.seen_by} trial(s) had seen it before it was set." if holdout.seen_by else "."
-    return holdout.first_row, note, [Trial()] * (holdout.scored - 1 + holdout.seen_by)
 
 
 def fit_to(model: Model, series: Series) -> tuple[Series, list[str]]:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
+from foxhunt.evidence.wording import printable
 from foxhunt.programs import Health
 from foxhunt.training import Watcher
 
@@ -40,7 +41,7 @@ class Progress(Watcher):
             self._bars.stop()
 
     def say(self, text: str) -> None:
-        self._console.print("".join(c if c.isprintable() else " " for c in text), soft_wrap=True)
+        self._console.print(printable(text), soft_wrap=True)
 
     def begin(self, stage: str, done: int, epochs: int) -> None:
         if done:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from foxhunt.errors import StoreError
 from foxhunt.store.files import read_json
+from foxhunt.store.folder import explain_absence
 
 
 class Run:
@@ -17,8 +18,9 @@ class Run:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         if not (self.folder / "summary.json").is_file():
-            unfinished = " Go on with --resume." if (self.folder / "job.json").exists() else ""
-            raise StoreError(f"{self.folder} is not a finished run: it has no summary.json.{unfinished}")
+            raise StoreError(
+                f"{self.folder} is not a finished run: it has no summary.json.{explain_absence(self.folder)}"
+            )
         self.summary: dict[str, Any] = read_json(self.folder / "summary.json")
 
     @property

@@ -9,6 +9,7 @@ from markets import MINUTE, bars, book
 from foxhunt.evidence.findings import examine
 from foxhunt.evidence.trial import Trial
 from foxhunt.evidence.verdict import judge
+from foxhunt.evidence.wording import days_text
 
 MOVES, SIGNAL = planted()
 TARGET = np.sign(SIGNAL)
@@ -198,3 +199,8 @@ def test_books_with_resting_orders():
     assert summary["costs"]["spread"] < 0
     assert summary["stress"]["doubled_costs"]["net_return"] <= summary["net_return"]
     assert "days" in failed(summary)
+
+
+@pytest.mark.parametrize(("days", "text"), [(19.58, "19"), (20, "20"), (2.97, "2.9"), (3, "3"), (0.25, "0.25")])
+def test_days_are_never_rounded_up_to_a_threshold(days, text):
+    assert days_text(days) == f"{text} trading days"

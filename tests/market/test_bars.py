@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from markets import FREE, MINUTE, bars, cash_of, desk
 
 from foxhunt.errors import ConfigError
+from foxhunt.evidence.baselines import one_row_late
 from foxhunt.features.labels import direction_labels
 from foxhunt.features.stream import Features
 from foxhunt.market import tape
@@ -168,5 +169,6 @@ def test_nothing_is_held_overnight():
 
 
 def test_late_orders_are_all_sent_and_fill_a_row_later():
-    ledger = desk(bars([100] * 6)).follow([1, -1, 0, 0, 0, 0], late=1)
+    flat = desk(bars([100] * 6))
+    ledger = one_row_late(flat, flat.follow([1, -1, 0, 0, 0, 0]))
     assert ledger.fills[["row", "units"]].to_numpy().tolist() == [[2, 1], [3, -2], [4, 1]]

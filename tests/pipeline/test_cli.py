@@ -7,10 +7,10 @@ import pytest
 from markets import tiny_bars
 
 import foxhunt
-from foxhunt.cli import main
+from foxhunt.cli import app, main
 from foxhunt.config import OPTIONS, configure
 from foxhunt.data.settings import DataSettings
-from foxhunt.flags import Reading, Trading
+from foxhunt.flags import Reading, Trading, options
 
 
 @pytest.fixture
@@ -106,6 +106,39 @@ def test_report_builds_the_page_again(bars_run, tmp_path, capsys):
     main(["report", str(folder)])
     assert (folder / "report.html").stat().st_size == (bars_run.run.folder / "report.html").stat().st_size
     assert "Verdict" in capsys.readouterr().out
+
+
+def test_a_preset_flag_replaces_the_sizes_in_a_runs_settings_but_not_the_users_own(tmp_path):
+    (tmp_path / "config.toml").write_text(configure({"trader": {"epochs": 7}}, preset="quick", fee_bps=3).to_toml())
+    expected = configure({"trader": {"epochs": 7}}, preset="full", fee_bps=3)
+    assert configure(tmp_path / "config.toml", preset="full") == expected
+
+
+def test_the_demo_takes_a_settings_file_over_its_own_defaults(monkeypatch):
+    monkeypatch.setattr("foxhunt.api._train", lambda command, data, config, *_: config)
+    given, plain = foxhunt.demo(config={"preset": "full", "market": {"fee_bps": 9}}), foxhunt.demo()
+    assert (given.trader.width, given.market.fee_bps, given.market.slippage_bps) == (256, 9, 0)
+    assert (plain.preset, plain.market.fee_bps) == ("quick", 2)
+
+
+def test_horizons_and_the_quantity_step_have_flags():
+    bound = app.parse_args(["run", "x", "--horizons", "5", "20", "--out", "y", "--quantity-step", "1"])[1]
+    given = options(bound.arguments["training"], bound.arguments["trading"])
+    config = configure(horizons=given["horizons"], quantity_step=given["quantity_step"])
+    assert (config.forecaster.horizons, config.market.quantity_step) == ((5, 20), 1)
+
+
+def test_a_missing_folder_and_a_sweep_are_not_taken_for_unfinished_runs(tmp_path):
+    with pytest.raises(foxhunt.StoreError, match="no such folder"):
+        foxhunt.open_run(tmp_path / "absent")
+    (tmp_path / "sweep.json").write_text("{}")
+    for verb in (foxhunt.open_run, foxhunt.Agent):
+        with pytest.raises(foxhunt.StoreError, match="holds a sweep"):
+            verb(tmp_path)
+
+
+def test_every_public_name_is_there():
+    assert [name for name in foxhunt.__all__ if name not in dir(foxhunt) or getattr(foxhunt, name) is None] == []
 
 
 def test_options_override_the_file_which_overrides_the_preset(tmp_path):

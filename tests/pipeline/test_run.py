@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -91,6 +92,26 @@ def test_a_holdout_stays_out_of_later_runs_until_it_is_scored(bars_run, tmp_path
         scored = foxhunt.predict(run, more, holdout=True, report=tmp_path / f"scored{number}")
         assert scored.row.tolist() == list(range(12_000, 15_000))
         assert foxhunt.open_run(tmp_path / f"scored{number}").summary["trials"] == number
+
+
+def test_any_look_at_the_holdout_is_recorded_and_any_rows_count_the_trials_that_saw_them(tmp_path):
+    more = foxhunt.simulate(rows=15_000, strength=0.2, persistence=0.97, seed=5)
+    first, second = (foxhunt.run(more, tmp_path / str(seed), config=TINY, holdout=0.2, seed=seed) for seed in (0, 1))
+
+    def trials(run, data, **where):
+        foxhunt.predict(run, data, report=tmp_path / "report", overwrite=True, **where)
+        return foxhunt.open_run(tmp_path / "report").summary["trials"]
+
+    assert trials(first, more[:12_000], start=10_000) == 2
+    with pytest.warns(foxhunt.DataWarning, match="reach into the holdout.* 1 model"):
+        foxhunt.predict(first.folder / "model", more, start=13_000)
+    assert trials(second, more, holdout=True) == 2
+    with pytest.warns(foxhunt.DataWarning, match="2 model"):
+        assert trials(first, more, start=10_000) == 3
+
+    alone = shutil.copytree(first.folder, tmp_path / "elsewhere" / "run")
+    assert trials(alone, more, start=10_000) == 1
+    assert list(alone.parent.iterdir()) == [alone]
 
 
 def test_a_refit_ships_a_later_model_and_reports_the_same_test(bars_run, tmp_path):

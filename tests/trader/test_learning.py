@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from markets import bars, desk
+from markets import bars, desk, evaluate
 from scipy import signal, stats
 
 from foxhunt.data.simulate import BarMarket
@@ -14,7 +14,7 @@ from foxhunt.nn.narrow import fastest_precision
 from foxhunt.programs import Team, compile_programs
 from foxhunt.trader import committee, replay
 from foxhunt.trader.course import outline
-from foxhunt.trader.policy import choose, evaluate
+from foxhunt.trader.policy import choose
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.world import observe
 from foxhunt.training import Trainer, Watcher
@@ -71,13 +71,15 @@ def test_it_sits_out_noise(seed):
 
 
 def test_the_predicted_band_holds_the_discounted_return_as_often_as_it_says():
-    trained = Trained(BarMarket(rows=ROWS, strength=0.1).series())
-    network, rows = trained.network, trained.desk.decision_rows
-    offsets = network.distribution(network.trunk(trained.x), jax.numpy.array([0.05, 0.95])).offsets
-    band = np.asarray(offsets)[np.arange(len(rows)), np.int32(2 * trained.ledger.target + 2)]
+    trained = Trained(BarMarket(rows=ROWS, strength=0.1).series(), {"epochs": 10})
+    network, rows, trunk = trained.network, trained.desk.decision_rows, trained.network.trunk(trained.x)
+    chosen = np.arange(len(rows)), np.int32(2 * trained.ledger.target + 2)
+    low, high = np.asarray(network.distribution(trunk, jax.numpy.array([0.05, 0.95])).offsets)[chosen].T
+    value = network.heads(trained.x, trunk, trained.committee.scales).value.mean(1)
     reward = trained.ledger.target * trained.world.tape.move[rows] * trained.world.unit[rows]
-    returns = signal.lfilter([1], [1, -0.99], reward[::-1])[::-1]
-    assert 0.8 < np.mean((band[:, 0] < returns - returns.mean()) & (returns - returns.mean() < band[:, 1])) < 0.97
+    surprise = signal.lfilter([1], [1, -0.99], reward[::-1])[::-1] - value - trained.values.advantage[chosen]
+    surprise -= surprise.mean()
+    assert 0.8 < np.mean((low < surprise) & (surprise < high)) < 0.97
 
 
 def test_the_auxiliary_head_learns_a_clear_trend_within_five_epochs():

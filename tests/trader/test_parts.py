@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from markets import evaluate
 
 from foxhunt.market.fills import Offers
 from foxhunt.nn import signal
@@ -10,7 +11,7 @@ from foxhunt.nn.layers import GRN
 from foxhunt.trader import losses, validation
 from foxhunt.trader.inputs import Scales
 from foxhunt.trader.network import Network, Shape, cap_weights, new_directions
-from foxhunt.trader.policy import Values, action_values, between, evaluate
+from foxhunt.trader.policy import Values, action_values, between
 from foxhunt.trader.relevance import find_scales
 from foxhunt.trader.settings import TraderSettings
 
@@ -99,14 +100,15 @@ def test_the_gradient_of_the_heads_diversity_reaches_the_trunk():
     assert gradient.gate.weight.any()
 
 
-def test_validation_keeps_a_later_checkpoint_unless_it_is_clearly_worse():
+@pytest.mark.parametrize(("planned", "expected"), [(2, [1, 2, 2, 4]), (5, [1, 2, 3, 4])])
+def test_validation_keeps_a_later_checkpoint_unless_one_from_halfway_on_is_clearly_better(planned, expected):
     noise = jnp.asarray(np.random.default_rng(0).normal(size=128), jnp.float32)
     network, noise = Network(TraderSettings(width=4), SHAPE, KEY), noise - noise.mean()
     kept, epochs = validation.Kept(network, 0, jnp.zeros(128)), []
     for epoch, rewards in enumerate([jnp.full(128, -1.0), noise - 1.1, noise - 1.3, noise], 1):
-        kept = validation.keep(kept, network, jnp.int32(epoch), rewards)
+        kept = validation.keep(kept, network, jnp.int32(epoch), planned, rewards)
         epochs.append(int(kept.epoch))
-    assert epochs == [1, 2, 2, 4]
+    assert epochs == expected
 
 
 def fitted_weights(x, forecasts, move, bar=3.5):

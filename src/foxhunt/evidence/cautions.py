@@ -7,7 +7,7 @@ import numpy as np
 
 from foxhunt.data.series import Floats
 from foxhunt.evidence.findings import Findings
-from foxhunt.evidence.wording import counted, percent
+from foxhunt.evidence.wording import counted, days_text, percent
 
 BASELINES = {
     "flat": "Flat",
@@ -32,7 +32,7 @@ def cautions(found: Findings, summary: dict[str, Any], exposure: Floats, simulat
     yield from _fragility(found, summary)
     yield from _consistency(summary)
     if summary["test_days"] < _FEW_DAYS:
-        days = counted(summary["test_days"], "trading day")
+        days = days_text(summary["test_days"])
         yield "little_data", f"Too little data: {days} of testing show only one mood of the market."
 
 

@@ -118,6 +118,12 @@ class Study:
             self._write("holdouts", data, entries[data])
             return _combined(series, entries)
 
+    def seen_since(self, series: Series, row: int, key: str) -> int:
+        """How many trials on this data, other than `key`, reached `row` or beyond."""
+        with self._locked():
+            trials = self._trials(self._meet(series))
+        return sum(entry["last"] >= int(series.time[row]) and entry["trial"]["key"] != key for entry in trials)
+
     def _meet(self, series: Series) -> str:
         """The name of this exact data. On first sight, note which of the known data sets are the same market."""
         data = fingerprint(series)

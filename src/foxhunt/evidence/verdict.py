@@ -5,7 +5,7 @@ from typing import NamedTuple
 from foxhunt.evidence.findings import Findings
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.significance import Estimate
-from foxhunt.evidence.wording import counted, percent
+from foxhunt.evidence.wording import counted, days_text, percent
 
 _WORTH_A_SECOND_LOOK = 1.0
 """The t-statistic below which a profit, measured on enough data, is no sign of anything."""
@@ -80,7 +80,7 @@ def _days(settings: EvidenceSettings, found: Findings) -> Check:
     days = found.periods.span.days
     passed = days >= settings.min_days
     need = "" if passed else f", and an edge needs {settings.min_days:g}"
-    return Check("days", passed, f"The test period covers {counted(days, 'trading day')}{need}.")
+    return Check("days", passed, f"The test period covers {days_text(days)}{need}.")
 
 
 def _bets(settings: EvidenceSettings, found: Findings) -> Check:

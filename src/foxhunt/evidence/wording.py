@@ -1,4 +1,4 @@
-"""Numbers as the verdict, the summary and the report write them."""
+"""Numbers and text as the verdict, the summary and the report write them."""
 
 import math
 from typing import Any
@@ -19,6 +19,17 @@ def counted(count: float, noun: str) -> str:
     """Such as "1 trade", "1,204 trades" or "2.5 days"."""
     number = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
     return f"{number} {noun}" if number == "1" else f"{number} {noun}s"
+
+
+def days_text(days: float) -> str:
+    """Rounded down, so that a period just short of a threshold does not seem to reach it."""
+    step = 1 if days >= 10 else 0.1 if days >= 1 else 0
+    return counted(math.floor(days / step + 1e-9) * step if step else days, "trading day")
+
+
+def printable(text: str) -> str:
+    """Users' text cannot send control codes to the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def strict(value: Any) -> Any:

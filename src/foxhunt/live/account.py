@@ -6,14 +6,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from foxhunt.data.series import DAY
 from foxhunt.live.fields import Market
-from foxhunt.market.fills import SIDES, Quote, crossing_cost, execute, offers, on_side, resting_price
+from foxhunt.market.fills import (
+    SIDES,
+    Quote,
+    carry_cost,
+    crossing_cost,
+    execute,
+    offers,
+    on_side,
+    resting_price,
+    roll_cost,
+)
 from foxhunt.market.risk import Order
 from foxhunt.market.terms import Terms
 
 _Tree = TypeVar("_Tree")
-_YEAR_SECONDS = 365 * DAY / 1e9
 
 
 class Account(NamedTuple):
@@ -96,7 +104,5 @@ def _shifted(quote: Quote, by: Array) -> Quote:
 
 def _holding_cost(terms: Terms, market: Market, last_price: Array, gap: Array) -> Array:
     """By side, what a unit pays for being held into this row: one row of `Venue.holding`."""
-    carry = abs(last_price) * (terms.carry_rate * gap / _YEAR_SECONDS + market.funding * SIDES)
-    legs = (_shifted(market.opening, -market.row["roll_gap"]), market.opening)
-    old, new = (offers(terms, leg).cost[:, 0] for leg in legs)
-    return carry + jnp.where(market.roll, old[::-1] + new, 0.0)
+    rolling = roll_cost(terms, _shifted(market.opening, -market.row["roll_gap"]), market.opening)
+    return carry_cost(terms, last_price, gap, jnp.asarray(market.funding)) + jnp.where(market.roll, rolling, 0.0)

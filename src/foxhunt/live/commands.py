@@ -1,21 +1,18 @@
 """The commands `stream` and `export`. They import JAX only when called."""
 
 import json
-import signal
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-
-from foxhunt.errors import DataError, FoxhuntError, StoreError
+from foxhunt.errors import DataError, FoxhuntError
 from foxhunt.flags import Reading, options
 from foxhunt.live.export import export as write_graph
-from foxhunt.store.files import writing
+from foxhunt.stopping import catching_signals
+from foxhunt.store.files import sole_use
 
 if TYPE_CHECKING:
     from foxhunt.live.agent import Agent, Decision
@@ -43,7 +40,8 @@ def stream(
     """
     from foxhunt.live.agent import Agent
 
-    with _sole_use(state):
+    refusal = f"Another stream is using {state}. Stop it, or choose another --state."
+    with nullcontext() if state is None else sole_use(Path(f"{state}.lock"), refusal):
         saved = state if state is not None and state.exists() else None
         agent = Agent(run, state=saved, max_units=max_units, **options(reading))
         if warm_up:
@@ -70,8 +68,8 @@ def _serve(agent: "Agent", state: Path | None) -> None:
             agent.save(state)
 
     save()
-    stopped = False
-    with _Signals() as signals:
+    stopped, signals = False, _Signals()
+    with catching_signals(signals.handle):
         try:
             for number, line in enumerate(getattr(sys.stdin, "buffer", sys.stdin), 1):
                 with signals.held():
@@ -109,35 +107,11 @@ def _record(decision: "Decision") -> dict[str, Any]:
     return {**record, "time": decision.time.isoformat(), **forecasts, **quantiles}
 
 
-@contextmanager
-def _sole_use(state: Path | None) -> Iterator[None]:
-    if state is None:
-        yield
-        return
-    lock = FileLock(f"{state}.lock", timeout=0)
-    with writing(state):
-        try:
-            lock.acquire()
-        except Timeout:
-            raise StoreError(f"Another stream is using {state}. Stop it, or choose another --state.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 class _Signals:
     """Ctrl-C and SIGTERM end the stream between two lines, never inside one."""
 
-    def __enter__(self) -> "_Signals":
+    def __init__(self) -> None:
         self._busy, self._waiting = False, 0
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        self._before = {number: signal.signal(number, self._handle) for number in numbers}
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -149,7 +123,7 @@ class _Signals:
         if self._waiting:
             raise SystemExit(128 + self._waiting)
 
-    def _handle(self, number: int, _: object) -> None:
+    def handle(self, number: int) -> None:
         """A second signal does not wait, since a reader that has stalled would keep the first waiting for ever."""
         if not self._busy or self._waiting:
             raise SystemExit(128 + number)

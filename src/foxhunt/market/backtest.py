@@ -80,11 +80,11 @@ class Desk:
         outcomes = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
         return keep_books(self.venue, self.rows, self.lot, outcomes)
 
-    def follow(self, target: Floats, rest: np.ndarray | None = None, late: int = 0) -> Ledger:
+    def follow(self, target: Floats, rest: np.ndarray | None = None) -> Ledger:
         """Send fixed orders. `target` and `rest` have a value for each of `rows`; those at decision rows count."""
         every = self.venue.terms.decide_every
         rest = np.zeros(len(target), bool) if rest is None else np.asarray(rest, bool)
-        return self.trade(as_given, (np.asarray(target, np.float64)[::every], rest[::every]), late)
+        return self.trade(as_given, (np.asarray(target, np.float64)[::every], rest[::every]))
 
     def steps(self, index: Ints, late: int = 0) -> Step:
         """The decisions with these numbers, which must not fall."""

@@ -16,6 +16,8 @@ SIDES = np.array([-1.0, 1.0])
 UNLIMITED = 1e30
 """The size on offer where the data gives none."""
 
+_YEAR = 365 * 86_400
+
 
 class Quote(NamedTuple):
     """The market at one moment, or at many with a leading axis."""
@@ -61,6 +63,16 @@ def taker_fee(terms: Terms, price: Any) -> Any:
 
 def maker_fee(terms: Terms, price: Any) -> Any:
     return terms.maker_rate * abs(price) + terms.maker_per_unit
+
+
+def carry_cost(terms: Terms, price: Any, seconds: Any, funding: Any) -> Any:
+    """By side, what a unit that was worth `price` pays for being held for `seconds` and through a `funding` rate."""
+    return abs(price)[..., None] * (terms.carry_rate * (seconds / _YEAR)[..., None] + funding[..., None] * SIDES)
+
+
+def roll_cost(terms: Terms, old: Quote, new: Quote) -> Any:
+    """By side of the position, what a unit pays to leave one contract and enter the next, at the touch."""
+    return offers(terms, old).cost[..., ::-1, 0] + offers(terms, new).cost[..., 0]
 
 
 def resting_price(quote: Quote) -> Any:

@@ -86,13 +86,13 @@ def settle(market: MarketSettings, risk: RiskSettings, series: Series, train_row
     if fee_bps is None:
         fee_bps = 0.0 if market.fee_per_unit else _PLACEHOLDER_BPS
         if fee_bps:
-            notes.append(f"The fee of {fee_bps} bp is a placeholder: give your own with --fee-bps.")
+            notes.append(f"The fee of {fee_bps} bp is a placeholder: give your own with --fee-bps or market.fee_bps.")
     if slippage_bps is None:
         slippage_bps = 0.0 if series.bars is None or series.bars.spread is not None else _PLACEHOLDER_BPS
         if slippage_bps:
             notes.append(
                 f"The data has no spread, and the slippage of {slippage_bps} bp is a placeholder: "
-                "give your own with --slippage-bps."
+                "give your own with --slippage-bps or market.slippage_bps."
             )
     if risk.volume_share is not None and not row_volume(series)[:train_rows].any():
         raise ConfigError("risk.volume_share needs traded volume, and the data has none. Remove the limit.")

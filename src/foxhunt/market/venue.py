@@ -4,11 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from foxhunt.data.series import DAY, Floats, Ints, Series
-from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote, offers, resting_price
+from foxhunt.data.series import Floats, Ints, Series
+from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote, carry_cost, resting_price, roll_cost
 from foxhunt.market.terms import Terms, row_volume
-
-_YEAR = 365 * DAY
 
 
 class Venue:
@@ -64,17 +62,15 @@ class Venue:
     def carry(self) -> Floats:
         """(rows, sides): what a unit held short or long into each row pays for it, in price units."""
         series = self.series
-        years = np.diff(series.time, prepend=series.time[0]) / _YEAR
-        value = np.abs(np.concatenate([series.price[:1], series.price[:-1]]))
-        funding = 0.0 if series.funding is None else series.funding[:, None] * SIDES
-        return value[:, None] * (self.terms.carry_rate * years[:, None] * np.ones(2) + funding)
+        seconds = np.diff(series.time, prepend=series.time[0]) / 1e9
+        funding = np.zeros(len(series)) if series.funding is None else series.funding
+        return carry_cost(self.terms, np.concatenate([series.price[:1], series.price[:-1]]), seconds, funding)
 
     @cached_property
     def holding(self) -> Floats:
         """(rows, sides): the running total of `carry` and of both legs of each roll."""
         paid = self.carry.copy()
-        old, new = (offers(self.terms, leg).cost[:, :, 0] for leg in self.roll_legs())
-        paid[self.rolls] += old[:, ::-1] + new
+        paid[self.rolls] += roll_cost(self.terms, *self.roll_legs())
         return np.cumsum(paid, axis=0)
 
     @cached_property

@@ -43,8 +43,8 @@ def number(value: float | None, form: str = ",.2f") -> str:
 
 
 def moment(stamp: str) -> str:
-    """An ISO stamp to the minute, or to the day at midnight."""
-    return stamp[:16].replace("T", " ").removesuffix(" 00:00")
+    """An ISO stamp to the minute, or to the day at midnight. One with a zone is in UTC."""
+    return stamp[:16].replace("T", " ").removesuffix(" 00:00") + " UTC" * stamp.endswith("+00:00")
 
 
 def headline(summary: Summary) -> Headline:

@@ -8,11 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from foxhunt.errors import StoreError
 
 FORMAT = 1
 """The version of everything in a run folder. Raising it needs a migration from every earlier one."""
+
+
+@contextmanager
+def sole_use(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock file `path`, or raise `refusal` if another process does. The system frees that of one that dies."""
+    lock = FileLock(path, timeout=0)
+    with writing(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise StoreError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -2,14 +2,12 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from foxhunt.errors import ConfigError, StoreError
-from foxhunt.store.files import FORMAT, read_json, write_json, writing
+from foxhunt.store.files import FORMAT, read_json, sole_use, write_json, writing
 
 _JOB = "job.json"
 _OURS = (
@@ -44,20 +42,19 @@ def require_free(folder: Path, *, resume: bool, overwrite: bool) -> None:
         )
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only process that writes `folder`. The system frees the lock of one that dies."""
-    lock = FileLock(folder / ".lock", timeout=0)
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise StoreError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(folder: Path) -> AbstractContextManager[None]:
+    """Be the only process that writes `folder`."""
+    return sole_use(folder / ".lock", f"Another process is writing {folder}. Wait for it, or choose another --out.")
+
+
+def explain_absence(folder: Path) -> str:
+    """The next step for one who looked for a finished run in `folder`, as a sentence to append, if there is any."""
+    if not folder.exists():
+        return " There is no such folder."
+    if (folder / "sweep.json").exists():
+        return f" It holds a sweep, whose runs are in {folder / 'trials'}; its report.html names the chosen ones."
+    unfinished = (folder / _JOB).exists() and not (folder / "summary.json").exists()
+    return " Its run is not finished: go on with --resume." if unfinished else ""
 
 
 @contextmanager

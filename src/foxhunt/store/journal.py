@@ -2,18 +2,17 @@
 
 import json
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from types import FrameType
 
 import numpy as np
 from jaxtyping import PyTree
 
 from foxhunt.errors import StoreError
 from foxhunt.programs import Health
+from foxhunt.stopping import catching_signals
 from foxhunt.store.files import write_bytes, writing
 from foxhunt.store.tensors import load_tree, save_tree
 from foxhunt.training import Watcher
@@ -68,22 +67,15 @@ class Journal(Watcher):
         if self._stop is not None and not self._unsaved:
             raise _stopped(self._stop)
 
-    @contextmanager
-    def saving_on_signals(self) -> Iterator[None]:
+    def saving_on_signals(self) -> AbstractContextManager[None]:
         """Ctrl-C and SIGTERM let the epoch end and save it before they stop the run. A second one stops it at once."""
 
-        def handle(number: int, frame: FrameType | None) -> None:
+        def handle(number: int) -> None:
             if self._stop is not None or not self._unsaved:
                 raise _stopped(number)
             self._stop = number
 
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        before = {number: signal.signal(number, handle) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        return catching_signals(handle)
 
     def _checkpoint(self, stage: str) -> Path:
         return self._folder / "checkpoint" / f"{stage}.safetensors"

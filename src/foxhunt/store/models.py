@@ -13,6 +13,7 @@ from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.market.terms import Terms
 from foxhunt.model import Model, Origin, forecast_width
 from foxhunt.store.files import FORMAT, read_json, write_json
+from foxhunt.store.folder import explain_absence
 from foxhunt.store.tensors import digest, layout_fingerprint, load_tree, save_tree
 from foxhunt.trader import committee
 from foxhunt.trader.course import shape_of
@@ -43,8 +44,7 @@ def load_model(path: Path) -> Model:
     """`path` is a run folder or its `model` folder. The tensors stay on the host, whatever device trained them."""
     folder = path if (path / _CARD).exists() else path / "model"
     if not (folder / _CARD).is_file():
-        unfinished = " Its run is not finished: go on with --resume." if (path / "checkpoint").exists() else ""
-        raise StoreError(f"{path} holds no model: there is no model/{_CARD}.{unfinished}")
+        raise StoreError(f"{path} holds no model: there is no model/{_CARD}.{explain_absence(path)}")
     card = read_json(folder / _CARD)
     try:
         model, checksum = _build(folder, card)

@@ -152,7 +152,8 @@ class TraderLearner:
         state = state._replace(optimizer=optimizer.in_pieces(state.optimizer, state.network))
         state, log = jax.lax.scan(partial(self.update, member, data), state, draws)
         rewards, held_out = validation.validate(settings, self.every, self.stretch, state.target, member, data)
-        kept = validation.keep(state.kept, state.target, state.step // settings.updates_per_epoch, rewards)
+        number = state.step // settings.updates_per_epoch
+        kept = validation.keep(state.kept, state.target, number, settings.epochs, rewards)
         return state._replace(kept=kept, optimizer=optimizer.joined(state.optimizer, state.network)), {
             **health.record(log, settings.batch, len(self.shape.levels)),
             **held_out,

@@ -9,7 +9,6 @@ from jaxtyping import Array, Float
 
 from foxhunt.market.fills import Offers, crossing_cost, to_units
 from foxhunt.market.terms import Terms
-from foxhunt.trader.inputs import Scales
 from foxhunt.trader.network import Heads, Network
 from foxhunt.trader.settings import TraderSettings
 
@@ -40,11 +39,6 @@ def acting_values(settings: TraderSettings, network: Network, trunk: Array, head
         worst = (jnp.arange(_CVAR_GRID, dtype=jnp.float32) + 0.5) / _CVAR_GRID * settings.cvar
         advantage += network.distribution(trunk, worst).offsets.mean(-1)
     return Values(advantage, resting)
-
-
-def evaluate(settings: TraderSettings, network: Network, scales: Scales, x: Float[Array, "batch inputs"]) -> Values:
-    trunk = network.trunk(x)
-    return acting_values(settings, network, trunk, network.heads(x, trunk, scales))
 
 
 def between(levels: tuple[float, ...], exposure: Any, xp: Any = jnp) -> Any:

@@ -61,10 +61,13 @@ def validate(
     }
 
 
-def keep(kept: Kept, network: Network, epoch: Array, rewards: Float[Array, " stretches"]) -> Kept:
-    """Keep the latest checkpoint that is within two standard errors of the best, so that luck decides little."""
+def keep(kept: Kept, network: Network, epoch: Array, epochs: int, rewards: Float[Array, " stretches"]) -> Kept:
+    """Keep the latest checkpoint that is within two standard errors of the best, so that luck decides little.
+
+    None from before half of the `epochs` can win: its values are still biased, and its quantiles far too narrow.
+    """
     lead = rewards - kept.record
-    first = epoch == 1
+    first = 2 * (epoch - 1) < epochs
     good = first | (lead.mean() >= -2 * lead.std() / len(lead) ** 0.5)
     network, epoch = jax.tree.map(lambda new, old: jnp.where(good, new, old), (network, epoch), kept[:2])
     return Kept(network, epoch, jnp.where(first | (lead.mean() > 0), rewards, kept.record))
