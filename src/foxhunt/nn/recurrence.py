@@ -82,6 +82,15 @@ def sweep_back(
     w_rec: Array, rate: Array, dt: Elapsed, kept: tuple, d_states: States, d_last: State, *, timed: bool
 ) -> tuple:
     """Gradients of `w_rec`, the bias, the rate, the first state, the drive and, with `timed`, dt."""
+    sweep = partial(_sweep_back, timed=timed)
+    on_cpu, elsewhere = partial(sweep, by_row=True), partial(sweep, by_row=False)
+    return jax.lax.platform_dependent(w_rec, rate, dt, kept, d_states, d_last, cpu=on_cpu, default=elsewhere)
+
+
+def _sweep_back(
+    w_rec: Array, rate: Array, dt: Elapsed, kept: tuple, d_states: States, d_last: State, *, timed: bool, by_row: bool
+) -> tuple:
+    """The gradient of `w_rec` is summed `by_row`, which saves memory, or is one large product, which saves kernels."""
     (first, states, target), transposed = kept, w_rec.T
 
     def row(carry: tuple, inputs: tuple) -> tuple[tuple, Array | None]:
@@ -92,17 +101,17 @@ def sweep_back(
         a = jnp.exp(-dt[:, None] * rate)
         d_drive = d_h * (1 - a) * (1 - target * target)
         d_exponent = d_h * a * (target - before)
-        sums = (d_w_rec + before.T @ d_drive, d_bias + d_drive, d_rate + d_exponent * dt[:, None])
+        d_w_rec = d_w_rec + before.T @ d_drive if by_row else d_w_rec
+        sums = (d_w_rec, d_bias + d_drive, d_rate + d_exponent * dt[:, None])
         # Reading the next row only after this one is written lets XLA write in place.
         rows = _with_row(rows, d_drive, index)
         return (*sums, d_h * a + d_drive @ transposed, rows, _row(rows, earlier)), d_exponent @ rate if timed else None
 
-    zeros = jnp.zeros_like(d_last)
-    start, inputs = (
-        (jnp.zeros_like(w_rec), zeros, zeros, d_last, target, target[-1]),
-        (jnp.arange(len(dt)), dt, d_states),
-    )
+    zeros, inputs = jnp.zeros_like(d_last), (jnp.arange(len(dt)), dt, d_states)
+    start = (jnp.zeros_like(w_rec), zeros, zeros, d_last, target, target[-1])
     (d_w_rec, d_bias, d_rate, d_first, d_drive, _), d_dt = jax.lax.scan(row, start, inputs, reverse=True)
+    if not by_row:
+        d_w_rec = jnp.tensordot(jnp.concatenate([first[None], states[:-1]]), d_drive, ((0, 1), (0, 1)))
     return d_w_rec, d_bias.sum(0), d_rate.sum(0), d_first, d_drive, d_dt
 
 

@@ -15,7 +15,8 @@ from foxhunt.data.views import head
 from foxhunt.errors import ConfigError, DataError, FoxhuntError
 from foxhunt.evidence.splits import Fold
 from foxhunt.evidence.study import Study, trial_key
-from foxhunt.pipeline import Job, Request, carry_out
+from foxhunt.job import Job
+from foxhunt.pipeline import Request, carry_out
 from foxhunt.sweeps.folder import TRIALS
 from foxhunt.sweeps.plan import Candidate, Dotted, describe
 
