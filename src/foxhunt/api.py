@@ -177,11 +177,11 @@ def predict(
     config = configure(folder / "config.toml") if (folder / "config.toml").exists() else Config()
 
     study, look = study_of(config, folder), Look(first_row(series, start))
-    trial = Run(folder).summary["trial"] if holdout or (folder / "summary.json").exists() else str(folder)
     if holdout:
-        look = look_at_holdout(study, series, trial)
+        look = look_at_holdout(study, series, Run(folder).summary["trial"])
     else:
         try:
+            trial = Run(folder).summary["trial"] if (folder / "summary.json").exists() else str(folder)
             look = look_from(study, series, trial, look.first_row)
         except StoreError as error:
             warnings.warn(f"Earlier trials on these rows are not counted. {error}", DataWarning, stacklevel=2)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from foxhunt.cores import cpu_cores
 from foxhunt.devices import Device, compiler_options
 
 Health = dict[str, Any]
@@ -91,17 +92,22 @@ def compile_programs(learner: Learner, members: PyTree, data: PyTree, team: Team
     """Return as soon as both are traced. Only the shapes of `members` and `data` matter."""
     (start, epoch), inputs, device = _jitted(learner, team), _inputs(members, data, team), team.devices[0]
     state = _shaped(start.eval_shape(*inputs), lambda _: team.size, team.sharding(split=True))
-    pool, options = ThreadPoolExecutor(2, "compiler"), compiler_options(device, learner.gpu_options)
-    longer = pool.submit(epoch.lower(state, *inputs).compile, options)
-    shorter = pool.submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True))
-    pool.shutdown(wait=False)
-    return Programs(shorter, longer)
+    return Programs(
+        _compilers().submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True)),
+        _compilers().submit(epoch.lower(state, *inputs).compile, compiler_options(device, learner.gpu_options)),
+    )
 
 
 def state_shapes(learner: Learner, members: PyTree, data: PyTree, team: Team) -> PyTree:
     """Of all members together. Naming the `team` that will be compiled saves tracing twice."""
     state = _jitted(learner, team)[0].eval_shape(*_inputs(members, data, team))
     return _shaped(state, lambda _: len(jax.tree.leaves(members)[0]), None)
+
+
+@cache
+def _compilers() -> ThreadPoolExecutor:
+    """One compilation keeps about two cores busy. More of them at once would only take more memory."""
+    return ThreadPoolExecutor(max(1, cpu_cores() // 2), "compiler")
 
 
 def _padded(rows: int) -> int:
