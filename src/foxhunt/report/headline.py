@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from foxhunt.evidence.wording import counted, percent
+from foxhunt.evidence.wording import counted, days_text, percent
 
 Summary = dict[str, Any]
 
@@ -75,7 +75,7 @@ def _trading(summary: Summary) -> list[Figure]:
         Figure("Net return", share(summary["net_return"]), between("net_return_interval", share)),
         Figure(f"Sharpe, per {period}", number(summary["sharpe"]), between("sharpe_interval", number)),
         Figure("Deepest drawdown", share(summary["max_drawdown"], False), "of capital"),
-        Figure("Trades", f"{summary['trades']:,}", f"in {counted(summary['test_days'], 'trading day')}"),
+        Figure("Trades", f"{summary['trades']:,}", f"in {days_text(summary['test_days'])}"),
         Figure(
             "Break-even fee",
             MISSING if fee is None else f"{fee:,.2f} bp" if fee > 0 else "none",
