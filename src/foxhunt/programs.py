@@ -60,7 +60,7 @@ class Team(NamedTuple):
     def sharding(self, *, split: bool) -> Any:
         """Of arrays whose leading axis is `split` among the devices, or that are whole on each."""
         if len(self.devices) == 1:
-            return jax.sharding.SingleDeviceSharding(self.devices[0])
+            return jax.sharding.make_single_device_sharding(self.devices[0])
         return jax.NamedSharding(jax.sharding.Mesh(self.devices, ("members",)), jax.P("members") if split else jax.P())
 
     def deal(self, members: PyTree) -> PyTree:
