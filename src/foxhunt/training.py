@@ -48,7 +48,7 @@ class Trainer:
         return bool(self.devices[0].platform == "gpu")
 
     def foresee(self, learner: Learner, members: PyTree, data: PyTree) -> None:
-        """A later stage will train on arrays of these shapes. It is compiled while the next one is."""
+        """A later stage will train on arrays of these shapes. Its compilation starts with that of the next stage."""
         self._foreseen.append((learner, members, data))
 
     def train(self, stage: str, learner: Learner, members: PyTree, data: PyTree) -> PyTree:

@@ -9,6 +9,9 @@ from typing import Any
 from foxhunt.errors import ConfigError, StoreError
 from foxhunt.store.files import FORMAT, read_json, sole_use, write_json, writing
 
+SWEEP_RECORD, SWEEP_TRIALS = "sweep.json", "trials"
+"""What a sweep's folder holds instead of a run."""
+
 _JOB = "job.json"
 _OURS = (
     "summary.json",
@@ -51,8 +54,8 @@ def explain_absence(folder: Path) -> str:
     """The next step for one who looked for a finished run in `folder`, as a sentence to append, if there is any."""
     if not folder.exists():
         return " There is no such folder."
-    if (folder / "sweep.json").exists():
-        return f" It holds a sweep, whose runs are in {folder / 'trials'}; its report.html names the chosen ones."
+    if (folder / SWEEP_RECORD).exists():
+        return f" It holds a sweep, whose runs are in {folder / SWEEP_TRIALS}; its report.html names the chosen ones."
     unfinished = (folder / _JOB).exists() and not (folder / "summary.json").exists()
     return " Its run is not finished: go on with --resume." if unfinished else ""
 

@@ -16,7 +16,7 @@ from foxhunt.data.series import Series
 from foxhunt.errors import ConfigError, StoreError
 from foxhunt.evidence.study import Study
 from foxhunt.live.extras import require
-from foxhunt.sweeps.folder import RECORD
+from foxhunt.store.folder import SWEEP_RECORD
 from foxhunt.sweeps.trials import Task, attempt
 
 _RETRIES = 3
@@ -123,7 +123,7 @@ def _work(series: Series, config: Config, folder: Path, key: str, versions: dict
     node, sweep = socket.gethostname(), folder.parents[1]
     if _versions() != versions:
         raise ConfigError(f"{node} has {_versions()}, but the sweep has {versions}. Install the same on every node.")
-    if not ((sweep / RECORD).exists() and Study(str(config.study)).knows(key)):
+    if not ((sweep / SWEEP_RECORD).exists() and Study(str(config.study)).knows(key)):
         raise StoreError(f"{node} must see {sweep} and {config.study} at those paths. Put both on a shared disk.")
     if folder.exists():
         # A worker that Ray has given up for dead may hold the folder for a little longer.

@@ -11,8 +11,9 @@ from foxhunt.pipeline import study_of
 from foxhunt.progress import Progress
 from foxhunt.report.comparison import write_comparison
 from foxhunt.store.files import write_json
+from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS
 from foxhunt.sweeps.cluster import Cluster
-from foxhunt.sweeps.folder import RECORD, TRIALS, Sweep, begin, claim
+from foxhunt.sweeps.folder import Sweep, begin, claim
 from foxhunt.sweeps.judgement import conclude
 from foxhunt.sweeps.plan import Candidate, describe
 from foxhunt.sweeps.trials import Task, attempt, check, enrol, prepare
@@ -41,10 +42,12 @@ def conduct(
                 errors[task.key] = error
 
         summary = conclude(tasks, errors, study)
-        write_json(folder / RECORD, summary)
+        write_json(folder / SWEEP_RECORD, summary)
         if summary["verdict"] is None:
-            raise TrainingError(f"Every trial failed; {folder / RECORD} says why. The first: {errors[tasks[0].key]}")
-        write_comparison(folder / "report.html", summary, folder / TRIALS)
+            raise TrainingError(
+                f"Every trial failed; {folder / SWEEP_RECORD} says why. The first: {errors[tasks[0].key]}"
+            )
+        write_comparison(folder / "report.html", summary, folder / SWEEP_TRIALS)
     return Sweep(folder)
 
 

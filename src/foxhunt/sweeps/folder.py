@@ -10,10 +10,7 @@ import pandas as pd
 from foxhunt.errors import ConfigError, StoreError
 from foxhunt.results import Run
 from foxhunt.store.files import FORMAT, read_json, write_json
-from foxhunt.store.folder import locked, remove
-
-RECORD = "sweep.json"
-TRIALS = "trials"
+from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS, locked, remove
 
 
 class Sweep:
@@ -21,7 +18,7 @@ class Sweep:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.summary: dict[str, Any] = read_json(folder / RECORD)
+        self.summary: dict[str, Any] = read_json(folder / SWEEP_RECORD)
 
     @property
     def verdict(self) -> str:
@@ -37,7 +34,7 @@ class Sweep:
     @property
     def chosen(self) -> list[Run]:
         """The trials that validation chose: one for each instrument, or more if the search moved its test period."""
-        return [Run(self.folder / TRIALS / row["name"]) for row in self.summary["trials"] if row["chosen"]]
+        return [Run(self.folder / SWEEP_TRIALS / row["name"]) for row in self.summary["trials"] if row["chosen"]]
 
     def __repr__(self) -> str:
         return f"Sweep({str(self.folder)!r}, trials={len(self.summary['trials'])}, verdict={self.verdict!r})"
@@ -46,10 +43,10 @@ class Sweep:
 def require_free(folder: Path, *, resume: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise StoreError(f"{folder} is a file, but a sweep needs a folder. Choose another --out.")
-    if (folder / RECORD).exists():
+    if (folder / SWEEP_RECORD).exists():
         if not resume:
             raise StoreError(f"{folder} already holds a sweep. Choose another --out, or add --resume.")
-    elif taken := [name for name in ("job.json", "report.html", TRIALS) if (folder / name).exists()]:
+    elif taken := [name for name in ("job.json", "report.html", SWEEP_TRIALS) if (folder / name).exists()]:
         raise StoreError(f"{folder} holds no sweep, but has {', '.join(taken)} in it. Choose another --out.")
 
 
@@ -62,7 +59,7 @@ def claim(folder: Path, *, resume: bool) -> Iterator[None]:
 
 def begin(folder: Path, names: Mapping[str, str]) -> None:
     """Note the trials, given by key, and withdraw any earlier verdict. Trials can be added but never taken back."""
-    before = read_json(folder / RECORD).get("trials", []) if (folder / RECORD).exists() else []
+    before = read_json(folder / SWEEP_RECORD).get("trials", []) if (folder / SWEEP_RECORD).exists() else []
     if lost := [row["name"] for row in before if names.get(row["key"]) != row["name"]]:
         raise ConfigError(
             f"The sweep in {folder} has {len(lost)} trial(s) that this plan lacks, such as {lost[0]}: their name, "
@@ -71,4 +68,4 @@ def begin(folder: Path, names: Mapping[str, str]) -> None:
         )
     remove(folder / "report.html")
     trials = [{"name": name, "key": key} for key, name in names.items()]
-    write_json(folder / RECORD, {"format_version": FORMAT, "verdict": None, "trials": trials})
+    write_json(folder / SWEEP_RECORD, {"format_version": FORMAT, "verdict": None, "trials": trials})

@@ -17,7 +17,7 @@ from foxhunt.evidence.splits import Fold
 from foxhunt.evidence.study import Study, trial_key
 from foxhunt.job import Job
 from foxhunt.pipeline import Request, carry_out
-from foxhunt.sweeps.folder import TRIALS
+from foxhunt.store.folder import SWEEP_TRIALS
 from foxhunt.sweeps.plan import Candidate, Dotted, describe
 
 
@@ -92,7 +92,9 @@ def prepare(checked: Sequence[Checked], folder: Path, study: Study) -> list[Task
         with _naming(entry.candidate):
             fold = entry.first_fold if rows[name] == entry.rows else _first_fold(series, rows[name], config, False)
         key = trial_key(prints[name], config.deciding())
-        home = folder / TRIALS / f"{re.sub(r'[^A-Za-z0-9]+', '-', instrument)[:40].strip('-') or 'trial'}-{key[:10]}"
+        home = (
+            folder / SWEEP_TRIALS / f"{re.sub(r'[^A-Za-z0-9]+', '-', instrument)[:40].strip('-') or 'trial'}-{key[:10]}"
+        )
         config = config.model_copy(update={"study": str(study.folder)})
         first = tasks.setdefault(key, Task(key, home, instrument, varied, config, series, rows[name], fold))
         if first.instrument != instrument:
