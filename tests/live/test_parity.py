@@ -84,11 +84,13 @@ class Backtest:
         assert np.abs(answers[FORECASTS] - expected[FORECASTS]).filter(like="p_").max().max() < 1e-5
         for name in FORECASTS[3::4] + OUTLOOK:
             assert np.abs(answers[name] - expected[name])[same].max() <= 1e-4 * expected[name].abs().max(), name
-        if same.all():
-            free = self.grid[answers.decided[self.grid]]
-            # The ledger books a fill on the decision's own row at once, and the agent hears of it a row later.
-            free = free[~np.isin(free + self.start, self.ledger.fills.row) | (self.series.book is None)]
-            np.testing.assert_allclose(answers.profit[free], expected.net.cumsum()[free], rtol=0, atol=1e-10)
+        # After a near tie that fell the other way, the two accounts hold different positions.
+        agreed = self.grid[np.minimum.accumulate(same[self.grid])]
+        free = agreed[answers.decided[agreed]]
+        # The ledger books a fill on the decision's own row at once, and the agent hears of it a row later.
+        free = free[~np.isin(free + self.start, self.ledger.fills.row) | (self.series.book is None)]
+        assert np.count_nonzero(answers.profit[free]) >= 5
+        np.testing.assert_allclose(answers.profit[free], expected.net.cumsum()[free], rtol=0, atol=1e-10)
 
 
 def with_rolls(series, *rows):

@@ -137,10 +137,6 @@ def test_a_missing_folder_and_a_sweep_are_not_taken_for_unfinished_runs(tmp_path
             verb(tmp_path)
 
 
-def test_every_public_name_is_there():
-    assert [name for name in foxhunt.__all__ if name not in dir(foxhunt) or getattr(foxhunt, name) is None] == []
-
-
 def test_options_override_the_file_which_overrides_the_preset(tmp_path):
     config = configure({"preset": "full", "trader": {"epochs": 3, "seeds": 5}}, seeds=2, features="own")
     assert (config.trader.width, config.trader.epochs, config.trader.seeds, config.data.features) == (

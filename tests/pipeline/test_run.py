@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,7 @@ def test_the_folder_holds_what_the_manual_says(bars_run):
     assert run.decisions.price.tolist() == bars_run.data.close[7200:].tolist()
     np.testing.assert_allclose(run.decisions[FORECASTS].sum(axis=1), 3, atol=1e-5)
     assert run.verdict == "edge"
-    assert "edge" in run._repr_html_().lower()
+    assert re.findall(r">\s*(edge|no edge|inconclusive)\s*<", run._repr_html_().lower()) == ["edge"]
 
 
 def test_health_has_one_record_an_epoch_with_a_stable_schema(bars_run):

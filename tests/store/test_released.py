@@ -1,10 +1,14 @@
-"""Run folders that released versions stored, from simulated data. Add one for each new format, and never edit one."""
+"""What released versions stored, from simulated data: see record.py. Every later release must give the same results."""
 
+import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 import foxhunt
 from foxhunt.config import read_toml
@@ -12,30 +16,123 @@ from foxhunt.store.journal import Journal
 from foxhunt.store.tensors import save_tree
 from foxhunt.training import Watcher
 
-RELEASED = sorted((Path(__file__).parent / "released").glob("*/run"))
+RELEASED = Path(__file__).parent / "released"
+TRADED = sorted(str(card.parents[1].relative_to(RELEASED)) for card in RELEASED.rglob("model.json"))
+FIGURES = ("net_return", "gross_return", "costs", "sharpe", "max_drawdown", "trades", "turnover", "drift_return")
 
 
-def test_there_are_stored_runs():
-    assert {folder.parent.name for folder in RELEASED} >= {"1-bars", "1-book"}
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    """A copy of one fixture's folder, made the working directory."""
+
+    def copy(name):
+        monkeypatch.chdir(shutil.copytree(RELEASED / name, tmp_path / name))
+        return Path()
+
+    return copy
 
 
-@pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.parent.name)
-def test_a_stored_run_opens_whole_and_its_model_decides_as_it_did(folder, tmp_path):
-    run = foxhunt.open_run(shutil.copytree(folder, tmp_path / "run"))
-    stored = run.decisions
-    assert stored.net.sum() == pytest.approx(run.summary["net_return"])
+def assert_same_table(now, stored, exact, money):
+    """Orders are equal and money differs by rounding alone. The rest is float32, which differs between processors."""
+    assert list(now[stored.columns].dtypes) == list(stored.dtypes)
+    pd.testing.assert_frame_equal(now[exact], stored[exact], check_exact=True)
+    np.testing.assert_allclose(now[money], stored[money], rtol=1e-10, atol=1e-13)
+    for name in stored.columns.drop([*exact, *money]):
+        np.testing.assert_allclose(now[name], stored[name], rtol=0, atol=1e-4 * stored[name].abs().max(), err_msg=name)
+
+
+def assert_same_trading(now, stored):
+    exact, money = ["row", "time", "fold", "price", "target", "rest"], ["exposure", "net", "carry"]
+    assert_same_table(now.decisions, stored.decisions, exact, money)
+    assert_same_table(now.fills, stored.fills, ["row", "time", "contract", "reason"], ["units", "price", "fee"])
+    for name in FIGURES:
+        assert now.summary[name] == pytest.approx(stored.summary[name], rel=1e-9, abs=1e-13), name
+
+
+def test_the_fixtures_use_every_part_of_a_model_and_of_the_account():
+    assert len(TRADED) >= 6
+    futures, depth = (foxhunt.open_run(RELEASED / name / "run") for name in ("1-futures", "1-depth"))
+    for run in (futures, depth):
+        assert load_file(run.folder / "model" / "weights.safetensors")["forecaster.trust"].max() > 0.5
+    assert min(futures.summary["costs"].values()) > 0
+    assert {"spread", "user:signal", "user:sparse"} <= set(futures.summary["features"])
+    assert "roll" in set(futures.fills.reason)
+    assert (futures.decisions.exposure != futures.decisions.target)[:-1].any(), "the volume limit binds"
+    assert pd.read_parquet(RELEASED / "1-futures" / "answers.parquet").stopped.any()
+    assert "far_flow_2" in depth.summary["features"]
+    assert {"cross", "rest"} <= set(depth.fills.reason)
+    assert depth.fills.row.duplicated().any(), "orders walk the book"
+
+
+@pytest.mark.parametrize("name", TRADED)
+def test_a_stored_run_opens_whole_and_its_model_trades_as_it_did(name, copy):
+    home, _, folder = name.partition("/")
+    run = foxhunt.open_run(copy(home) / folder)
+    assert run.decisions.net.sum() == pytest.approx(run.summary["net_return"])
     assert len(run.fills) >= run.summary["trades"] > 5
-    assert run.verdict in run.report().read_text(encoding="utf-8")
+    assert f": {run.verdict} · foxhunt</title>" in run.report().read_text(encoding="utf-8")
 
-    again = foxhunt.predict(run, folder.parent / "data.parquet", start=stored.row[0])
-    forecasts = stored.filter(regex="^p_").columns
-    np.testing.assert_allclose(again[forecasts], stored[forecasts], atol=1e-4)
-    np.testing.assert_allclose(again.q05, stored.q05, rtol=1e-2, atol=1e-3)
-    assert (again.target == stored.target).mean() > 0.99
+    data = pd.read_parquet("data.parquet")
+    if home == "1-futures":
+        data = data[data.time < "2024-03-04"]
+    foxhunt.predict(run, data, start=run.decisions.row[0], report="again")
+    assert_same_trading(foxhunt.open_run("again"), run)
+
+
+@pytest.mark.parametrize("name", ["1-futures", "1-depth"])
+def test_an_agent_goes_on_from_a_stored_state_as_it_did(name, copy):
+    copy(name)
+    stored, agent, answers = pd.read_parquet("answers.parquet"), foxhunt.Agent("run", state="agent.state"), []
+    for number, row in enumerate(pd.read_parquet("data.parquet").loc[stored.row].to_dict("records")):
+        if number == 3:
+            agent.save("agent.state")
+            agent = foxhunt.Agent("run", state="agent.state")
+        answer = asdict(agent.step(row))
+        answers.append(answer | answer["forecasts"] | answer["quantiles"])
+    exact, money = ["time", "decided", "target", "execution", "stopped"], ["units", "position", "profit"]
+    assert_same_table(pd.DataFrame(answers), stored.drop(columns="row"), exact, money)
+    assert stored.units.any()
+    with pytest.raises(foxhunt.StoreError, match="not a state of this model"):
+        foxhunt.Agent("run", state=RELEASED / name / "agent.state", max_units=2)
+
+
+def test_a_stored_study_keeps_its_holdout_and_its_count(copy):
+    copy("1-futures")
+    stored = foxhunt.open_run("holdout")
+    foxhunt.predict("run", "data.parquet", holdout=True, report="again")
+    again = foxhunt.open_run("again")
+    assert_same_trading(again, stored)
+    assert again.summary["assumptions"] == stored.summary["assumptions"]
+    assert (again.verdict, again.summary["trials"]) == (stored.verdict, 1)
+
+    settings = read_toml("run/config.toml")
+    assert foxhunt.run("data.parquet", "run", config=settings, resume=True).summary == foxhunt.open_run("run").summary
+    del settings["holdout"]
+    second = foxhunt.run("data.parquet", "second", config=settings)
+    assert second.summary["trials"] == 2
+    assert second.decisions.row.max() + 1 == stored.decisions.row[0]
+
+
+def test_a_stored_sweep_is_resumed_with_nothing_left_to_run(copy, capsys):
+    stored = json.loads((copy("1-sweep") / "sweep" / "sweep.json").read_text())
+    again = foxhunt.sweep("plan.toml", "sweep", resume=True, progress=True)
+    assert "2 trials, 0 to run" in capsys.readouterr().err
+    assert (again.verdict, again.summary["counted"]) == (stored["verdict"], 2)
+    for now, before in zip(again.summary["trials"], stored["trials"], strict=True):
+        assert now.pop("varied") == before.pop("varied")
+        assert {name: now[name] for name in before} == pytest.approx(before)
+    assert len(again.chosen) == 1
+
+
+def test_a_stored_forecast_opens_whole(copy):
+    run = foxhunt.forecast(copy("1-forecast") / "data.parquet", "run", config="run/config.toml", resume=True)
+    assert run.verdict is None
+    pd.testing.assert_frame_equal(run.forecasts, pd.read_parquet(RELEASED / "1-forecast" / "run" / "forecasts.parquet"))
+    assert ": forecast · foxhunt</title>" in run.report().read_text(encoding="utf-8")
 
 
 def test_a_stopped_run_goes_on_under_its_stored_name_and_ends_as_the_unbroken_one_did(tmp_path, capsys):
-    stored = RELEASED[0].parent.with_name("1-bars")
+    stored = RELEASED / "1-bars"
     folder, unbroken = shutil.copytree(stored / "stopped", tmp_path / "run"), foxhunt.open_run(stored / "run")
     given = {"config": folder / "config.toml", "resume": True, "device": "cpu"}
     with pytest.raises(foxhunt.ConfigError, match="mixed_precision was at its default and is now False"):
