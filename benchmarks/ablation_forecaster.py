@@ -18,7 +18,7 @@ import numpy as np
 from forecast import HORIZONS, Task, controller_events, forecasters
 from scipy import stats
 
-from foxhunt.devices import find_devices, set_xla_flags
+from foxhunt.core.devices import find_devices, set_xla_flags
 from foxhunt.forecaster.settings import ForecasterSettings
 
 VARIANTS = {

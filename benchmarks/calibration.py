@@ -15,13 +15,13 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from foxhunt.data.series import MINUTE, Bars, Series, Source
-from foxhunt.data.simulate import BarMarket
+from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.evidence.findings import examine
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.verdict import judge
-from foxhunt.market.backtest import Desk
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.rules import settle
 from foxhunt.market.settings import MarketSettings, RiskSettings
-from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
 
 FOLDS = 3
@@ -74,10 +74,10 @@ def market_of(moves):
 
 
 def verdict_of(series, target, rng):
-    terms, _ = settle(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), series, len(series))
-    venue, edges = Venue(series, terms), np.linspace(0, len(series), FOLDS + 1).astype(int)
-    desks = [Desk(venue, range(a, b), terms.lot(series.price[a])) for a, b in itertools.pairwise(edges)]
-    traded = [(desk, desk.follow(target[desk.rows.start : desk.rows.stop])) for desk in desks]
+    rules, _ = settle(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), series, len(series))
+    venue, edges = Venue(series, rules), np.linspace(0, len(series), FOLDS + 1).astype(int)
+    desks = [Backtest(venue, range(a, b), rules.lot(series.price[a])) for a, b in itertools.pairwise(edges)]
+    traded = [(backtest, backtest.follow(target[backtest.rows.start : backtest.rows.stop])) for backtest in desks]
     settings = EvidenceSettings()
     found = examine(settings, series, traded, (10, 30, 100), 1, rng)
     return {

@@ -64,9 +64,9 @@ def main():
     arguments = parser.parse_args()
 
     from foxhunt.data.load import load
-    from foxhunt.market.backtest import Desk
+    from foxhunt.market.backtest import Backtest
+    from foxhunt.market.rules import settle
     from foxhunt.market.settings import MarketSettings, RiskSettings
-    from foxhunt.market.terms import settle
     from foxhunt.market.venue import Venue
 
     worst = 0.0
@@ -78,8 +78,8 @@ def main():
         spread = np.zeros(rows) if series.bars.spread is None else series.bars.spread
         columns = {"open": series.bars.open, "close": series.price, "spread": spread, "target": target}
         for name, costs in CASES.items():
-            terms, _ = settle(MarketSettings(capital=CAPITAL, **costs), RiskSettings(), series, rows)
-            ledger = Desk(Venue(series, terms), range(rows), terms.lot(series.price[0])).follow(target)
+            rules, _ = settle(MarketSettings(capital=CAPITAL, **costs), RiskSettings(), series, rows)
+            ledger = Backtest(Venue(series, rules), range(rows), rules.lot(series.price[0])).follow(target)
             job = json.dumps({key: values[:rows].tolist() for key, values in columns.items()} | costs)
             command = [arguments.bt_python, __file__, "--peer"]
             theirs = np.array(json.loads(subprocess.check_output(command, input=job, text=True))) / CAPITAL

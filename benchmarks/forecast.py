@@ -18,12 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from foxhunt.core.devices import find_devices, set_xla_flags
 from foxhunt.data.load import load
-from foxhunt.data.simulate import BarMarket
-from foxhunt.devices import find_devices, set_xla_flags
-from foxhunt.evidence import skill
-from foxhunt.evidence.splits import Fold, SplitSettings, walk_forward
-from foxhunt.features.stream import Features, Observation
+from foxhunt.data.synthetic.bars import BarMarket
+from foxhunt.features.feature_set import Features, Observation
+from foxhunt.forecaster import skill
 from foxhunt.forecaster.controllers import NEVER
 from foxhunt.forecaster.ensemble import fit, forecast, recurrence_used
 from foxhunt.forecaster.labels import class_frequencies, labelled_rows, make_labels
@@ -31,7 +30,8 @@ from foxhunt.forecaster.learner import REASONS
 from foxhunt.forecaster.linear import LinearModel
 from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.settings import ForecasterSettings
-from foxhunt.training import Trainer, Watcher
+from foxhunt.training.splits import Fold, SplitSettings, walk_forward
+from foxhunt.training.trainer import Trainer, Watcher
 
 DEFAULTS = ForecasterSettings()
 HORIZONS = DEFAULTS.horizons

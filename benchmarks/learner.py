@@ -20,17 +20,17 @@ import jax
 import numpy as np
 import pandas as pd
 
-from foxhunt.data.simulate import BarMarket
-from foxhunt.devices import find_devices
-from foxhunt.evidence.splits import SplitSettings, walk_forward
-from foxhunt.features.stream import Features
+from foxhunt.core.devices import find_devices
+from foxhunt.data.synthetic.bars import BarMarket
+from foxhunt.features.feature_set import Features
+from foxhunt.market.rules import settle
 from foxhunt.market.settings import MarketSettings, RiskSettings
-from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
-from foxhunt.nn.narrow import fastest_precision
-from foxhunt.programs import Team, compile_programs
-from foxhunt.trader.course import outline
+from foxhunt.nn.precision import fastest_precision
 from foxhunt.trader.settings import TraderSettings
+from foxhunt.trader.training_set import outline
+from foxhunt.training.compilation import Team, compile_programs
+from foxhunt.training.splits import SplitSettings, walk_forward
 
 ROWS, INPUTS, FORECASTS = 200_000, 64, 9
 
@@ -49,10 +49,10 @@ def workload(agents, updates, precision):
 
 
 def foxhunt_rate(agents, updates, device, precision):
-    course = workload(agents, updates, precision)
+    training_set = workload(agents, updates, precision)
     team = Team((device,), agents)
-    start, program = (future.result() for future in compile_programs(*course, team))
-    inputs = team.deal(course.members), team.send(course.world)
+    start, program = (future.result() for future in compile_programs(*training_set, team))
+    inputs = team.deal(training_set.members), team.send(training_set.data)
     state, times = start(*inputs), []
     for _ in range(6):
         began = time.perf_counter()

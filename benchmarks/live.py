@@ -22,7 +22,7 @@ import foxhunt
 from foxhunt.data.views import head, to_frame
 from foxhunt.live.agent import Agent
 from foxhunt.live.environment import make_env
-from foxhunt.live.export import export
+from foxhunt.live.onnx.export import export
 from foxhunt.store.models import load_model
 
 HISTORY, BLOCK = 1000, 200

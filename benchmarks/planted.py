@@ -26,7 +26,7 @@ from scipy import optimize, stats
 from scipy.signal import lfilter
 
 import foxhunt
-from foxhunt.data.simulate import BarMarket
+from foxhunt.data.synthetic.bars import BarMarket
 
 FIRST_SEED = 1000
 """Settings are chosen on markets with lower seeds."""

@@ -16,17 +16,17 @@ import numpy as np
 from sb3_contrib import QRDQN
 
 from foxhunt.config import configure
-from foxhunt.data.simulate import BarMarket
-from foxhunt.evidence.splits import walk_forward
-from foxhunt.features.stream import WARM_UP, Features
-from foxhunt.market.backtest import Desk
-from foxhunt.market.terms import settle
+from foxhunt.data.synthetic.bars import BarMarket
+from foxhunt.features.feature_set import WARM_UP, Features
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.rules import settle
 from foxhunt.market.venue import Venue
 from foxhunt.trader import committee
-from foxhunt.trader.course import outline
 from foxhunt.trader.inputs import raw_inputs, standardise, touch_cost
 from foxhunt.trader.policy import choose
-from foxhunt.training import Trainer
+from foxhunt.trader.training_set import outline
+from foxhunt.training.splits import walk_forward
+from foxhunt.training.trainer import Trainer
 
 FEE, GOAL = 5e-4, 0.75
 
@@ -74,24 +74,24 @@ if __name__ == "__main__":
         Features.of(series),
         market.best_strategy(series, FEE),
     )
-    observed, terms = features.history(series), settle(config.market, config.risk, series, fold.train.stop)[0]
-    venue, none = Venue(series, terms), np.zeros((1, len(series), 0), np.float32)
+    observed, rules = features.history(series), settle(config.market, config.risk, series, fold.train.stop)[0]
+    venue, none = Venue(series, rules), np.zeros((1, len(series), 0), np.float32)
 
     def expected(target):
         return target @ best.drift[fold.test] - FEE * np.abs(np.diff(target)).sum()
 
     began = time.perf_counter()
-    course = outline(config.trader, venue, features.names, observed, 0, [fold], 0, "float32").given(none)
-    (trained,), world = committee.fit(course, Trainer(cpu)), course.world
+    training_set = outline(config.trader, venue, features.names, observed, 0, [fold], 0, "float32").given(none)
+    (trained,), data = committee.fit(training_set, Trainer(cpu)), training_set.data
     ours, most = time.perf_counter() - began, expected(best.target[fold.test])
-    cost = touch_cost(world.tape.seen.cost) * world.unit
+    cost = touch_cost(data.transitions.seen.cost) * data.unit
     raw = raw_inputs(observed.x, none[0], cost)
     values = committee.opinions(config.trader, trained, raw[fold.test], cpu[0]).values
-    target = Desk(venue, fold.test, 1.0).trade(choose, (values, world.unit[fold.test])).target
+    target = Backtest(venue, fold.test, 1.0).trade(choose, (values, data.unit[fold.test])).target
     print(f"foxhunt: {expected(target) / most:.0%} of the best after {ours:.0f} s")
 
-    inputs, levels = standardise(raw, trained.scales, np), list(terms.levels)
-    env = ScaledMarket(inputs, world.tape.move * world.unit, cost, levels, fold.train.stop - 2)
+    inputs, levels = standardise(raw, trained.scales, np), list(rules.levels)
+    env = ScaledMarket(inputs, data.transitions.move * data.unit, cost, levels, fold.train.stop - 2)
     agent = QRDQN(
         "MlpPolicy",
         env,

@@ -17,8 +17,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 
-from foxhunt.cores import cpu_cores
-from foxhunt.devices import find_devices, set_xla_flags
+from foxhunt.core.devices import find_devices, set_xla_flags
+from foxhunt.core.threads import cpu_cores
 from foxhunt.nn.layers import product
 from foxhunt.nn.recurrence import Cell, recur, reference, why_not_fused
 

@@ -10,7 +10,7 @@ from hypothesis import settings
 from markets import TINY, TINY_BOOK, tiny_bars
 
 import foxhunt
-from foxhunt.devices import set_xla_flags
+from foxhunt.core.devices import set_xla_flags
 
 set_xla_flags()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

@@ -8,12 +8,12 @@ from scipy.signal import lfilter
 
 from foxhunt.evidence.assess import FoldResult, assess
 from foxhunt.evidence.settings import EvidenceSettings
-from foxhunt.evidence.splits import Fold
-from foxhunt.features.stream import Observation
-from foxhunt.market.backtest import Desk
+from foxhunt.features.feature_set import Observation
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.rules import settle
 from foxhunt.market.settings import MarketSettings, RiskSettings
-from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
+from foxhunt.training.splits import Fold
 
 HORIZONS = (10, 30, 100)
 QUICK = EvidenceSettings(bootstrap_draws=200, random_draws=2)
@@ -35,16 +35,16 @@ def planted(strength=0.2, rows=6000, seed=0):
 
 
 def fold_results(series, target, folds=2, start=0, seeds=(), signal=None, rest=None, **market):
-    terms, _ = settle(MarketSettings(**FREE | market), RiskSettings(), series, len(series))
-    venue, results = Venue(series, terms), []
+    rules, _ = settle(MarketSettings(**FREE | market), RiskSettings(), series, len(series))
+    venue, results = Venue(series, rules), []
     signal = np.zeros(len(series)) if signal is None else signal
     for first, stop in itertools.pairwise(np.linspace(start, len(series), folds + 1).astype(int)):
-        desk, cut = Desk(venue, range(first, stop), terms.lot(series.price[first])), int(0.8 * start)
-        fold = Fold(range(cut), range(cut, start), desk.rows)
-        in_sample = Desk(venue, fold.train, desk.lot).follow(target[:cut]) if cut else None
-        ledger = desk.follow(target[first:stop], None if rest is None else rest[first:stop])
-        by_seed = [desk.follow(orders[first:stop]) for orders in seeds]
-        results.append(FoldResult(fold, desk, ledger, by_seed, in_sample, np.tile(signal[first:stop, None], 3)))
+        backtest, cut = Backtest(venue, range(first, stop), rules.lot(series.price[first])), int(0.8 * start)
+        fold = Fold(range(cut), range(cut, start), backtest.rows)
+        in_sample = Backtest(venue, fold.train, backtest.lot).follow(target[:cut]) if cut else None
+        ledger = backtest.follow(target[first:stop], None if rest is None else rest[first:stop])
+        by_seed = [backtest.follow(orders[first:stop]) for orders in seeds]
+        results.append(FoldResult(fold, backtest, ledger, by_seed, in_sample, np.tile(signal[first:stop, None], 3)))
     return results
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 import foxhunt
 from foxhunt.data.series import Bars, Book, Series, Source
-from foxhunt.market.backtest import Desk
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.rules import settle
 from foxhunt.market.settings import MarketSettings, RiskSettings
-from foxhunt.market.terms import settle
 from foxhunt.market.venue import Venue
 from foxhunt.trader.policy import acting_values
 
@@ -48,11 +48,11 @@ def book(bid, ask, size=100.0, time=None, trade_price=None):
     return Series(time, (bid[:, 0] + ask[:, 0]) / 2, Source("test", len(bid)), book=levels)
 
 
-def desk(series, lot=1.0, risk=None, rows=None, **market):
+def backtest(series, lot=1.0, risk=None, rows=None, **market):
     """With a capital of 1, so that `net` is money."""
     settings = MarketSettings(**{"capital": 1.0, "max_units": lot, **market})
-    terms, _ = settle(settings, RiskSettings(**(risk or {})), series, len(series))
-    return Desk(Venue(series, terms), rows or range(len(series)), terms.lot(series.price[0]))
+    rules, _ = settle(settings, RiskSettings(**(risk or {})), series, len(series))
+    return Backtest(Venue(series, rules), rows or range(len(series)), rules.lot(series.price[0]))
 
 
 def evaluate(settings, network, scales, x):

@@ -7,23 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from foxhunt._version import __version__
-from foxhunt.errors import ConfigError, DataError, DataWarning, FoxhuntError, StoreError, TrainingError
+from foxhunt.core.errors import ConfigError, DataError, DataWarning, FoxhuntError, StoreError, TrainingError
 
 if TYPE_CHECKING:
     from foxhunt.api import demo, forecast, inspect, load, predict, run, simulate
     from foxhunt.live.agent import Agent, Decision
     from foxhunt.live.environment import make_env
-    from foxhunt.live.export import export
-    from foxhunt.results import Run, open_run
-    from foxhunt.sweeps import Sweep, sweep
+    from foxhunt.live.onnx.export import export
+    from foxhunt.workflows.results import Run, open_run
+    from foxhunt.workflows.sweeps import Sweep, sweep
 
 _HOMES = {
     "api": ("demo", "forecast", "inspect", "load", "predict", "run", "simulate"),
     "live.agent": ("Agent", "Decision"),
     "live.environment": ("make_env",),
-    "live.export": ("export",),
-    "results": ("Run", "open_run"),
-    "sweeps": ("Sweep", "sweep"),
+    "live.onnx.export": ("export",),
+    "workflows.results": ("Run", "open_run"),
+    "workflows.sweeps": ("Sweep", "sweep"),
 }
 
 __all__ = [

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from foxhunt.config import Config, ConfigSource, checked, configure, data_settings, merge, read_settings
+from foxhunt.core.errors import ConfigError, DataWarning, StoreError
+from foxhunt.core.files import write_table
 from foxhunt.data import load as reading
 from foxhunt.data.describe import describe
 from foxhunt.data.series import Series
 from foxhunt.data.views import to_frame
-from foxhunt.errors import ConfigError, DataWarning, StoreError
-from foxhunt.results import Run
-from foxhunt.store.files import write_table
 from foxhunt.store.folder import require_free
+from foxhunt.workflows.results import Run
 
 if TYPE_CHECKING:
     from foxhunt.evidence.assess import FoldResult
@@ -83,7 +83,7 @@ def demo(
     **options: Any,
 ) -> Run:
     """`run` on a simulated market with planted momentum, beside the best strategy that cannot see ahead."""
-    from foxhunt.data.simulate import BarMarket
+    from foxhunt.data.synthetic.bars import BarMarket
 
     given = read_settings(config)
     if options.get("preset") is None:
@@ -93,9 +93,9 @@ def demo(
     series = market.series()
 
     def best_strategy(results: "list[FoldResult]") -> dict[str, Any]:
-        terms = results[0].desk.venue.terms
-        target = market.best_strategy(series, terms.taker_rate + terms.slippage_rate).target
-        net = sum(result.desk.follow(target[result.fold.test]).net.sum() for result in results)
+        rules = results[0].backtest.venue.rules
+        target = market.best_strategy(series, rules.taker_rate + rules.slippage_rate).target
+        net = sum(result.backtest.follow(target[result.fold.test]).net.sum() for result in results)
         return {"best_strategy": {"net_return": float(net)}}
 
     return _train("run", series, settings, Path(out), resume, overwrite, progress, best_strategy)
@@ -116,8 +116,8 @@ def simulate(
     `seed`, and for bars `strength`, `persistence` and `volatility`. With `best_for_bps`, bars get a column
     `best_target`: the best strategy that cannot see ahead, at that one-way cost.
     """
-    from foxhunt.data.simulate import BarMarket
-    from foxhunt.data.simulate_book import BookMarket
+    from foxhunt.data.synthetic.bars import BarMarket
+    from foxhunt.data.synthetic.book import BookMarket
 
     _require_new(out, overwrite)
     kind = BookMarket if book or edge in ("sweeps", "imbalance") else BarMarket
@@ -153,11 +153,11 @@ def predict(
     `options` are the settings of reading. Data unlike the training data, or overlapping it or the holdout, raises a
     DataWarning.
     """
-    from foxhunt.devices import find_devices
-    from foxhunt.evidence.looks import Look, look_at_holdout, look_from
-    from foxhunt.pipeline import study_of
-    from foxhunt.prediction import CARRIED_OVER, Prediction, first_row
+    from foxhunt.core.devices import find_devices
+    from foxhunt.evidence.study.holdout import Look, look_at_holdout, look_from
     from foxhunt.store.models import load_model
+    from foxhunt.workflows.predict import CARRIED_OVER, Prediction, first_row
+    from foxhunt.workflows.run import study_of
 
     if holdout and start is not None:
         raise ConfigError("--holdout and --start both say where to begin. Choose one.")
@@ -165,7 +165,7 @@ def predict(
     model, asked = load_model(folder), configure(device=device, max_units=max_units)
     model = replace(model, forecaster=model.forecaster.model_copy(update={"kernel": "auto"}))
     if asked.market.max_units is not None:
-        model = replace(model, lot=replace(model.terms, max_units=asked.market.max_units).lot(0))
+        model = replace(model, lot=replace(model.rules, max_units=asked.market.max_units).lot(0))
     _require_new(out, overwrite)
     if report is not None:
         require_free(Path(report), resume=False, overwrite=overwrite)
@@ -209,9 +209,9 @@ def _train(
 ) -> Run:
     require_free(folder, resume=resume, overwrite=overwrite)
     series = reading.load(data, config.data)
-    from foxhunt.pipeline import Request, carry_out
+    from foxhunt.workflows.run import Request, execute_run
 
-    return carry_out(command, series, config, Request(folder, resume, overwrite, progress, addendum))
+    return execute_run(command, series, config, Request(folder, resume, overwrite, progress, addendum))
 
 
 def _require_new(out: PathLike | None, overwrite: bool) -> None:

@@ -9,9 +9,10 @@ from data.samples import bars, book, read
 from data.test_books import encoded_events
 from data.test_forms import FORMS, text, with_line, zipped
 
-from foxhunt.data import files, memory
+from foxhunt.core import memory
+from foxhunt.core.errors import DataError
 from foxhunt.data.describe import describe
-from foxhunt.errors import DataError
+from foxhunt.data.readers import files
 
 CLEAN = text(bars())
 BAD = {

@@ -8,8 +8,8 @@ import pytest
 from data.samples import book, noted, read, stamps
 from numpy.testing import assert_array_equal
 
+from foxhunt.core.errors import DataError
 from foxhunt.data.describe import fingerprint
-from foxhunt.errors import DataError
 
 NAN = np.nan
 NAME = "XYZ_2012-06-21_34200000_57600000_{}_2.csv"

@@ -5,7 +5,7 @@ from data.samples import bars, noted, read, stamps
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foxhunt.errors import ConfigError, DataError
+from foxhunt.core.errors import ConfigError, DataError
 
 
 def ohlcv(series):

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pytest
 from data.samples import bars, book, noted, read
 
+from foxhunt.core.errors import ConfigError, DataError
 from foxhunt.data.describe import fingerprint
-from foxhunt.errors import ConfigError, DataError
 
 
 def text(frame, **options):
@@ -60,11 +60,11 @@ FORMS = {
     "decimal commas": lambda f: text(f, sep=";", decimal=","),
     "quoted decimal commas": lambda f: text(f, decimal=","),
     "thousands commas": lambda f: spelled(f, "{:,}".format),
-    "thousands points": lambda f: spelled(f, lambda x: f"{x:,}".translate(GERMAN), sep=";"),
+    "thousands points": lambda f: spelled(f, lambda x: f"{x:,}".from_jaxpr(GERMAN), sep=";"),
     "thousands spaces": lambda f: spelled(f, lambda x: f"{x:,}".replace(",", "\u202f").replace(".", ","), sep=";"),
     "thousands apostrophes": lambda f: spelled(f, lambda x: f"{x:,}".replace(",", "'"), sep=";"),
     "dollars": lambda f: spelled(f, "${:,.2f}".format),
-    "euros in cp1252": lambda f: spelled(f, lambda x: f"{x:,.2f} €".translate(GERMAN), sep=";").encode("cp1252"),
+    "euros in cp1252": lambda f: spelled(f, lambda x: f"{x:,.2f} €".from_jaxpr(GERMAN), sep=";").encode("cp1252"),
     "exponents": lambda f: spelled(f, "{:.10e}".format),
     "all quoted": lambda f: text(f, quoting=1),
     "spaces after commas": lambda f: text(f, quoting=1).replace(",", ", "),

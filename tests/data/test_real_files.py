@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from data.samples import read
 
+from foxhunt.core.errors import DataError
 from foxhunt.data.describe import describe
 from foxhunt.data.hours import daily_close
 from foxhunt.data.series import HOUR, MINUTE
-from foxhunt.errors import DataError
 
 
 def check(path, want):

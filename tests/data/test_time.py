@@ -6,11 +6,11 @@ import pytest
 from data.samples import bars, book, read, stamps
 from pydantic import ValidationError
 
+from foxhunt.core.errors import DataError
 from foxhunt.data.describe import describe
 from foxhunt.data.hours import daily_close
 from foxhunt.data.series import HOUR, MINUTE
 from foxhunt.data.settings import DataSettings
-from foxhunt.errors import DataError
 
 
 def closes(times, heading="time"):

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from judged import fold_results, judged, slow, walk
-from markets import FREE, bars, desk
+from markets import FREE, backtest, bars
 from scipy.signal import lfilter
 
 from foxhunt.evidence import baselines, metrics, significance
-from foxhunt.evidence.drift import count_bets, shadow
+from foxhunt.evidence.beta import count_bets, shadow
 from foxhunt.evidence.leaks import find_leaks
 from foxhunt.evidence.span import measure, rows_per_year
-from foxhunt.features.stream import Observation
+from foxhunt.features.feature_set import Observation
 
 
 @pytest.mark.parametrize(("trials", "expected"), [(100, 0.900397), (46, 0.950502)])
@@ -95,7 +95,7 @@ def test_hourly_and_daily_samples_of_one_process_agree(calendar, hours):
 
 def test_metrics_worked_out_on_paper():
     series = bars([100, 102, 101, 104, 100, 103, 103])
-    ledger = desk(series, **FREE | {"fee_per_unit": 0.25}).follow([1, 1, 0, -1, -1, 0, 0])
+    ledger = backtest(series, **FREE | {"fee_per_unit": 0.25}).follow([1, 1, 0, -1, -1, 0, 0])
     figures = metrics.performance([ledger], metrics.Periods.cut(7, 1, measure(series.time, 20)))
     net = np.array([0, 1.75, -1, -0.25, 3.75, -3, -0.25])
     assert figures["net_return"] == pytest.approx(1)
@@ -105,7 +105,7 @@ def test_metrics_worked_out_on_paper():
     assert figures["sortino"] == pytest.approx(1 / 10.125**0.5)
     assert (figures["trades"], figures["hit_rate"], figures["turnover"]) == (4, 1, 100 + 101 + 104 + 103)
     assert (figures["time_in_market"], figures["peak_leverage"]) == (4 / 7, 103)
-    assert metrics.hit_rate([desk(series, **FREE | {"fee_per_unit": 0.6}).follow([1, 1, 0, -1, 0, 0, 0])]) == 0.5
+    assert metrics.hit_rate([backtest(series, **FREE | {"fee_per_unit": 0.6}).follow([1, 1, 0, -1, 0, 0, 0])]) == 0.5
     assert metrics.drawdown(np.array([-1.0, 3, -1])).tolist() == [1, 0, 1]
 
 
@@ -131,7 +131,7 @@ def test_resizing_a_position_is_no_new_bet():
 
 
 def test_the_band_trades_only_on_a_forecast_above_the_round_trip():
-    trading = desk(bars(np.full(6, 100.0)), **FREE | {"fee_per_unit": 0.5})
+    trading = backtest(bars(np.full(6, 100.0)), **FREE | {"fee_per_unit": 0.5})
     ledger = baselines.no_trade_band(trading, np.array([0.9, 1.1, -0.9, -1.1, 0, 0]))
     assert ledger.target.tolist() == [0, 1, 1, -1, -1, -1]
 
@@ -142,7 +142,7 @@ def test_the_linear_forecast_never_sees_the_test_rows():
     forecasts = []
     for series in (walk(moves), walk(np.append(moves[:2000], -5 * moves[2000:]))):
         (result,) = fold_results(series, np.zeros(3000), folds=1, start=2000)
-        forecasts.append(baselines.linear_forecast(result.desk, result.fold, observed, 30))
+        forecasts.append(baselines.linear_forecast(result.backtest, result.fold, observed, 30))
     assert np.array_equal(*forecasts)
     assert forecasts[0].any()
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from markets import MINUTE, bars
 
-from foxhunt.errors import ConfigError, StoreError
-from foxhunt.evidence.study import Study
-from foxhunt.evidence.trial import Trial
+from foxhunt.core.errors import ConfigError, StoreError
+from foxhunt.evidence.study.folder import Study
+from foxhunt.evidence.study.trial import Trial
 
 
 def market(rows=slice(10_000), seed=0, scale=1.0, symbol="", **more):
@@ -90,7 +90,7 @@ WRITER = """
 import sys
 import numpy as np
 from foxhunt.data.series import Series, Source
-from foxhunt.evidence.study import Study
+from foxhunt.evidence.study.folder import Study
 study, price = Study(sys.argv[1]), np.random.default_rng(0).standard_normal(999).cumsum()
 print(flush=True)
 input()

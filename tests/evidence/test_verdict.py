@@ -6,10 +6,10 @@ import pytest
 from judged import QUICK, fold_results, judged, planted, slow, walk
 from markets import MINUTE, bars, book
 
+from foxhunt.core.text import days_text
 from foxhunt.evidence.findings import examine
-from foxhunt.evidence.trial import Trial
+from foxhunt.evidence.study.trial import Trial
 from foxhunt.evidence.verdict import judge
-from foxhunt.evidence.wording import days_text
 
 MOVES, SIGNAL = planted()
 TARGET = np.sign(SIGNAL)
@@ -80,7 +80,7 @@ def test_luck_seldom_passes_on_drifting_markets():
     for seed in range(40):
         rng = np.random.default_rng(seed)
         series = walk(rng.standard_normal(2000) + 0.15)
-        traded = [(r.desk, r.ledger) for r in fold_results(series, 1.0 * (slow(rng, 2000, 10) > -0.5), folds=1)]
+        traded = [(r.backtest, r.ledger) for r in fold_results(series, 1.0 * (slow(rng, 2000, 10) > -0.5), folds=1)]
         found = examine(QUICK, series, traded, (10,), 1, rng)
         words.append(judge(QUICK, found).word)
         significant += found.profit.low > 0

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from markets import bars
 
-from foxhunt.data.simulate import BarMarket
+from foxhunt.core.devices import exact_on_host
+from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.data.views import head
-from foxhunt.devices import exact_on_host
+from foxhunt.features.feature_set import Features
 from foxhunt.features.labels import direction_labels
-from foxhunt.features.stream import Features
 
 
 @pytest.fixture(scope="module")

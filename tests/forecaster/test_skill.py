@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from foxhunt.evidence import skill
-from foxhunt.evidence.splits import SplitSettings, walk_forward
+from foxhunt.features.feature_set import WARM_UP, Observation
 from foxhunt.features.labels import SKIP
-from foxhunt.features.stream import WARM_UP, Observation
+from foxhunt.forecaster import skill
 from foxhunt.forecaster.ensemble import blank
 from foxhunt.forecaster.labels import DOWN, FLAT, UP, Targets, class_frequencies, make_labels
 from foxhunt.forecaster.linear import LinearModel
 from foxhunt.forecaster.settings import PRESETS, ForecasterSettings
 from foxhunt.forecaster.trust import fit_trust
+from foxhunt.training.splits import SplitSettings, walk_forward
 
 
 def test_labels_run_from_price_to_price_and_stop_at_boundaries():

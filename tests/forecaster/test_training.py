@@ -10,20 +10,20 @@ import pytest
 from markets import book
 from scipy.signal import lfilter
 
+from foxhunt.core.errors import ConfigError, TrainingError
 from foxhunt.data.load import load
 from foxhunt.data.series import Book, Series
-from foxhunt.errors import ConfigError, TrainingError
-from foxhunt.evidence.skill import score_forecasts
-from foxhunt.evidence.splits import SplitSettings, walk_forward
-from foxhunt.features.stream import Features, Observation
+from foxhunt.features.feature_set import Features, Observation
 from foxhunt.forecaster import ensemble as forecaster
 from foxhunt.forecaster.batches import gather, held_out, training_rows
 from foxhunt.forecaster.controllers import NEVER
 from foxhunt.forecaster.learner import REASONS
 from foxhunt.forecaster.network import elapsed
 from foxhunt.forecaster.settings import ForecasterSettings
-from foxhunt.programs import Team, compile_programs
-from foxhunt.training import Trainer, Watcher
+from foxhunt.forecaster.skill import score_forecasts
+from foxhunt.training.compilation import Team, compile_programs
+from foxhunt.training.splits import SplitSettings, walk_forward
+from foxhunt.training.trainer import Trainer, Watcher
 
 ROWS = 20_000
 SETTINGS = ForecasterSettings(

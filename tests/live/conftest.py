@@ -9,7 +9,7 @@ import pytest
 from markets import tiny_bars
 
 from foxhunt.data.series import HOUR, MINUTE
-from foxhunt.live.export import export
+from foxhunt.live.onnx.export import export
 from foxhunt.store.models import load_model, save_model
 
 
@@ -33,8 +33,8 @@ def limited(plain, tmp_path_factory):
         "close": 16 * HOUR,
         "flat_lead": 30 * MINUTE,
     }
-    terms = replace(plain.model.terms, **limits, decide_every=3, quantity_step=1.0, carry_rate=0.2)
-    model = replace(plain.model, terms=terms, lot=1000.0, origin=replace(plain.model.origin, zone="America/New_York"))
+    rules = replace(plain.model.rules, **limits, decide_every=3, quantity_step=1.0, carry_rate=0.2)
+    model = replace(plain.model, rules=rules, lot=1000.0, origin=replace(plain.model.origin, zone="America/New_York"))
     return saved(tmp_path_factory.mktemp("limited"), model)
 
 
@@ -45,8 +45,8 @@ def restless(book_run, tmp_path_factory):
     means = model.committee.networks.means
     noise = np.random.default_rng(0).normal(0, 0.5, means.weight.shape).astype(np.float32)
     networks = eqx.tree_at(lambda network: network.means.weight, model.committee.networks, means.weight + noise)
-    terms = replace(model.terms, carry_rate=50.0, maker_rate=-2e-5)
-    model = replace(model, terms=terms, committee=model.committee._replace(networks=networks))
+    rules = replace(model.rules, carry_rate=50.0, maker_rate=-2e-5)
+    model = replace(model, rules=rules, committee=model.committee._replace(networks=networks))
     return saved(tmp_path_factory.mktemp("restless"), model)
 
 

@@ -155,7 +155,7 @@ def test_profit_follows_the_position_given_and_not_the_orders(warm, plain, fresh
     decisions = [agent.step(row, position=10.0) for row in rows]
     assert any(decision.units for decision in decisions)
     assert decisions[-1].profit == pytest.approx(
-        10 * (rows[-1]["close"] - rows[0]["close"]) / plain.model.terms.capital
+        10 * (rows[-1]["close"] - rows[0]["close"]) / plain.model.rules.capital
     )
 
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from markets import cash_of, desk
+from markets import backtest, cash_of
 
 import foxhunt
 from foxhunt import ConfigError
@@ -44,7 +44,7 @@ def test_an_episode_earns_what_the_backtest_of_its_orders_does(kind, markets):
     data, options = markets[kind]
     env = make_env(data, start=100, max_units=50.0, capital=1.0, **options)
     steps, fills = play(env)
-    backtest = desk(foxhunt.load(data), 50.0, rows=range(100, len(data)), **options)
+    backtest = backtest(foxhunt.load(data), 50.0, rows=range(100, len(data)), **options)
     chosen = steps["action"][np.searchsorted(steps["row"], backtest.rows, side="right") - 1]
     target, execution = zip(*(env.actions[action] for action in chosen), strict=True)
     ledger = backtest.follow(np.array(target), np.array(execution) == "rest")

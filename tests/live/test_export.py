@@ -10,11 +10,11 @@ import onnxruntime
 import pytest
 
 from foxhunt import ConfigError, StoreError
-from foxhunt.devices import exact_on_host
-from foxhunt.live import extras
-from foxhunt.live.export import export
+from foxhunt.core import extras
+from foxhunt.core.devices import exact_on_host
+from foxhunt.live.onnx.export import export
+from foxhunt.live.onnx.from_jaxpr import from_jaxpr
 from foxhunt.live.packing import pack, unpack
-from foxhunt.live.translate import translate
 
 X = np.array([[-2.5, -0.5, 0.0, 1.5], [0.5, 2.5, -1.25, 3.0], [1e-3, 7.0, -7.0, 0.75]])
 N = np.array([1_718_000_000_123_456_789, -1_718_000_000_123_456_789, 2**32, -1])
@@ -43,7 +43,7 @@ def many(x, n):
 def test_onnxruntime_computes_what_jax_does(dtype, tolerance):
     inputs = {"x": X.astype(dtype), "n": N}
     with exact_on_host():
-        expected, graph = jax.jit(many)(*inputs.values()), translate(many, inputs)
+        expected, graph = jax.jit(many)(*inputs.values()), from_jaxpr(many, inputs)
     session = onnxruntime.InferenceSession(graph.SerializeToString())
     for (name, wanted), found in zip(expected.items(), session.run(list(expected), inputs), strict=True):
         assert found.dtype == wanted.dtype, name
@@ -57,7 +57,7 @@ def test_onnxruntime_computes_what_jax_does(dtype, tolerance):
 @pytest.mark.parametrize(("function", "name"), [(jnp.sort, "sort"), (lambda x: x[x[0].argmax()], "computed index")])
 def test_an_unknown_primitive_is_named(function, name):
     with pytest.raises(ConfigError, match=name):
-        translate(lambda x: {"y": function(x)}, {"x": X.astype(np.float32)})
+        from_jaxpr(lambda x: {"y": function(x)}, {"x": X.astype(np.float32)})
 
 
 def test_the_file_explains_itself_and_its_networks_are_float32(restless):

@@ -10,11 +10,11 @@ import pytest
 from markets import tiny_bars
 
 import foxhunt
+from foxhunt.core.devices import find_devices
 from foxhunt.data.series import MINUTE, SECOND
 from foxhunt.data.views import head, to_frame
-from foxhunt.devices import find_devices
 from foxhunt.live.agent import Agent
-from foxhunt.prediction import Prediction
+from foxhunt.workflows.predict import Prediction
 
 pytestmark = pytest.mark.filterwarnings("ignore::foxhunt.DataWarning")
 
@@ -22,7 +22,7 @@ FORECASTS = [f"{name}_{horizon}" for horizon in (10, 30, 100) for name in ("p_do
 OUTLOOK = ["disagreement", "q05", "q25", "q50", "q75", "q95"]
 
 
-class Backtest:
+class Replay:
     def __init__(self, run, series, start):
         self.run, self.series, self.start = run, series, start
         traded = Prediction(run.model, series, start, find_devices("cpu")[0]).traded
@@ -32,7 +32,7 @@ class Backtest:
             table["roll_gap"] = series.roll_gap
         self.rows = table.to_dict("records")
         # What a broker would report as each row comes in: a fill of that row's own order is still to come.
-        fills, every = self.ledger.fills, run.model.terms.decide_every
+        fills, every = self.ledger.fills, run.model.rules.decide_every
         fills = fills[fills.reason != "close"]
         self.held = np.cumsum(np.bincount(fills.row - start, fills.units, len(self.decisions)))
         self.grid = np.arange(0, len(self.decisions) - 1, every)
@@ -79,7 +79,7 @@ class Backtest:
         expected = self.decisions
         same = (np.abs(answers.target - expected.target) < 1e-12) & (answers.rest == expected.rest)
         assert (~same[self.grid]).sum() <= near_ties
-        assert not answers.decided.drop(range(0, len(answers), self.run.model.terms.decide_every)).any()
+        assert not answers.decided.drop(range(0, len(answers), self.run.model.rules.decide_every)).any()
         assert not answers.units[~answers.decided].any()
         assert np.abs(answers[FORECASTS] - expected[FORECASTS]).filter(like="p_").max().max() < 1e-5
         for name in FORECASTS[3::4] + OUTLOOK:
@@ -118,10 +118,10 @@ def widened(table, rows):
 
 
 def test_bars_from_the_very_first_row(plain, fresh_bars):
-    backtest = Backtest(plain, foxhunt.load(fresh_bars[:700]), 0)
-    answers = backtest.agent(given=False)
-    backtest.check(answers)
-    assert backtest.ledger.trades > 10
+    replay = Replay(plain, foxhunt.load(fresh_bars[:700]), 0)
+    answers = replay.agent(given=False)
+    replay.check(answers)
+    assert replay.ledger.trades > 10
     assert not answers.units[:32].any()
     assert set(answers.target) <= {-1, -0.5, 0, 0.5, 1}
 
@@ -132,17 +132,17 @@ def test_limits_rolls_and_funding_across_a_change_of_the_clocks(limited, tmp_pat
     series = foxhunt.load(tiny_bars(rows=1800, edge="none", seed=2).assign(spread=0.0).pipe(widened, rolls))
     time = pd.Timestamp("2024-03-06", tz="UTC").value + np.arange(len(series)) * 10 * MINUTE
     series = replace(with_rolls(series, *rolls), time=time, zone="America/New_York")
-    backtest = Backtest(limited, series, 200)
-    answers = backtest.agent(given=False, restart_in=tmp_path)
-    backtest.check(answers)
-    backtest.check(backtest.agent(given=True))
-    backtest.check(backtest.graph(given=False))
+    replay = Replay(limited, series, 200)
+    answers = replay.agent(given=False, restart_in=tmp_path)
+    replay.check(answers)
+    replay.check(replay.agent(given=True))
+    replay.check(replay.graph(given=False))
 
-    assert "roll" in set(backtest.ledger.fills.reason)
+    assert "roll" in set(replay.ledger.fills.reason)
     assert (answers.stopped.astype(int).diff() == -1).any(), "a daily stop ends with its day"
     assert answers.stopped[-200:].all(), "the drawdown stop does not"
     assert answers.units[600:].any(), "it still traded after the clocks changed"
-    assert (np.abs(backtest.ledger.exposure - answers.target)[backtest.grid] > 0.01).any(), "the volume limit binds"
+    assert (np.abs(replay.ledger.exposure - answers.target)[replay.grid] > 0.01).any(), "the volume limit binds"
 
 
 def test_a_book_with_resting_orders_and_orders_under_way(restless, tmp_path):
@@ -150,13 +150,13 @@ def test_a_book_with_resting_orders_and_orders_under_way(restless, tmp_path):
     # Bursts of 100 rows with one stamp outlast the 40 rows between decisions.
     row = np.arange(len(series))
     time = series.time[0] + np.where(row // 100 % 3 == 0, row // 100 * 100, row) * SECOND // 4
-    backtest = Backtest(restless, replace(series, time=time), 200)
-    answers = backtest.agent(given=False, restart_in=tmp_path)
-    backtest.check(answers)
+    replay = Replay(restless, replace(series, time=time), 200)
+    answers = replay.agent(given=False, restart_in=tmp_path)
+    replay.check(answers)
 
-    assert not answers.decided[backtest.grid].all()
-    assert 0 < backtest.ledger.rested_filled < backtest.ledger.orders_rested
-    assert {"cross", "rest", "roll"} <= set(backtest.ledger.fills.reason)
+    assert not answers.decided[replay.grid].all()
+    assert 0 < replay.ledger.rested_filled < replay.ledger.orders_rested
+    assert {"cross", "rest", "roll"} <= set(replay.ledger.fills.reason)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_a_book_with_resting_orders_and_orders_under_way(restless, tmp_path):
 )
 def test_real_markets(run, files, market_data, request, tmp_path):
     series = head(foxhunt.load(str(market_data / files)), 2500 if run == "restless" else 1500)
-    backtest = Backtest(request.getfixturevalue(run), series, 300)
-    assert backtest.ledger.trades >= 5
-    backtest.check(backtest.agent(given=True, restart_in=tmp_path), near_ties=1)
-    backtest.check(backtest.graph(given=True), near_ties=1)
+    replay = Replay(request.getfixturevalue(run), series, 300)
+    assert replay.ledger.trades >= 5
+    replay.check(replay.agent(given=True, restart_in=tmp_path), near_ties=1)
+    replay.check(replay.graph(given=True), near_ties=1)

@@ -11,7 +11,7 @@ from judged import HORIZONS, fold_results, judged, planted, walk
 from scipy.signal import lfilter
 
 from foxhunt.data.describe import describe
-from foxhunt.evidence.skill import score
+from foxhunt.forecaster.skill import score
 
 HOSTILE = '<script>window.hacked=1</script><img src=x onerror="window.hacked=1">[bold]'
 START = 2000

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from foxhunt.errors import ConfigError, StoreError
-from foxhunt.evidence.wording import counted, percent
+from foxhunt.core.errors import ConfigError, StoreError
+from foxhunt.core.text import counted, percent
 from foxhunt.report import write_report
 from foxhunt.report.charts import outline, plain
 from foxhunt.report.folder import read_health, read_summary

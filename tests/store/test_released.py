@@ -14,7 +14,7 @@ import foxhunt
 from foxhunt.config import read_toml
 from foxhunt.store.journal import Journal
 from foxhunt.store.tensors import save_tree
-from foxhunt.training import Watcher
+from foxhunt.training.trainer import Watcher
 
 RELEASED = Path(__file__).parent / "released"
 TRADED = sorted(str(card.parents[1].relative_to(RELEASED)) for card in RELEASED.rglob("model.json"))

@@ -3,21 +3,21 @@
 import jax
 import numpy as np
 import pytest
-from markets import bars, desk, evaluate
+from markets import backtest, bars, evaluate
 from scipy import signal, stats
 
-from foxhunt.data.simulate import BarMarket
-from foxhunt.data.simulate_book import BookMarket
-from foxhunt.evidence.splits import SplitSettings, walk_forward
-from foxhunt.features.stream import Features
-from foxhunt.nn.narrow import fastest_precision
-from foxhunt.programs import Team, compile_programs
+from foxhunt.data.synthetic.bars import BarMarket
+from foxhunt.data.synthetic.book import BookMarket
+from foxhunt.features.feature_set import Features
+from foxhunt.nn.precision import fastest_precision
 from foxhunt.trader import committee, replay
-from foxhunt.trader.course import outline
+from foxhunt.trader.data import observe
 from foxhunt.trader.policy import choose
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.trader.world import observe
-from foxhunt.training import Trainer, Watcher
+from foxhunt.trader.training_set import outline
+from foxhunt.training.compilation import Team, compile_programs
+from foxhunt.training.splits import SplitSettings, walk_forward
+from foxhunt.training.trainer import Trainer, Watcher
 
 ROWS = 60_000
 DEVICE = jax.devices()[0]
@@ -29,17 +29,17 @@ class Trained(Watcher):
     def __init__(self, series, settings=None, precision=None, **market):
         self.settings, self.health = TraderSettings(**SMALL | (settings or {})), []
         self.fold = walk_forward(len(series), SplitSettings(folds=1), 100)[0]
-        self.desk = desk(series, rows=self.fold.test, **{"slippage_bps": 0} | market)
+        self.backtest = backtest(series, rows=self.fold.test, **{"slippage_bps": 0} | market)
         features, none = Features.of(series), np.zeros((1, len(series), 0), np.float32)
         seen, precision = (features.names, features.history(series)), precision or fastest_precision(DEVICE)
-        course = outline(self.settings, self.desk.venue, *seen, 0, [self.fold], 0, precision).given(none)
-        self.learner, self.members, self.world = course
-        (self.committee,) = committee.fit(course, Trainer([DEVICE], self))
+        training_set = outline(self.settings, self.backtest.venue, *seen, 0, [self.fold], 0, precision).given(none)
+        self.learner, self.members, self.data = training_set
+        (self.committee,) = committee.fit(training_set, Trainer([DEVICE], self))
         self.network, member = jax.tree.map(lambda leaf: leaf[0], (self.committee.networks, self.members))
-        rows = self.desk.decision_rows
-        self.x = observe(jax.device_put(self.world), member, rows)
+        rows = self.backtest.decision_rows
+        self.x = observe(jax.device_put(self.data), member, rows)
         self.values = evaluate(self.settings, self.network, self.committee.scales, self.x)
-        self.ledger = self.desk.trade(choose, jax.device_get((self.values, self.world.unit[rows])))
+        self.ledger = self.backtest.trade(choose, jax.device_get((self.values, self.data.inverse_volatility[rows])))
 
     def epoch(self, stage, done, epochs, health, group, states):
         self.health.append(health)
@@ -72,11 +72,11 @@ def test_it_sits_out_noise(seed):
 
 def test_the_predicted_band_holds_the_discounted_return_as_often_as_it_says():
     trained = Trained(BarMarket(rows=ROWS, strength=0.1).series(), {"epochs": 10})
-    network, rows, trunk = trained.network, trained.desk.decision_rows, trained.network.trunk(trained.x)
+    network, rows, trunk = trained.network, trained.backtest.decision_rows, trained.network.trunk(trained.x)
     chosen = np.arange(len(rows)), np.int32(2 * trained.ledger.target + 2)
     low, high = np.asarray(network.distribution(trunk, jax.numpy.array([0.05, 0.95])).offsets)[chosen].T
     value = network.heads(trained.x, trunk, trained.committee.scales).value.mean(1)
-    reward = trained.ledger.target * trained.world.tape.move[rows] * trained.world.unit[rows]
+    reward = trained.ledger.target * trained.data.transitions.move[rows] * trained.data.inverse_volatility[rows]
     surprise = signal.lfilter([1], [1, -0.99], reward[::-1])[::-1] - value - trained.values.advantage[chosen]
     surprise -= surprise.mean()
     assert 0.8 < np.mean((low < surprise) & (surprise < high)) < 0.97
@@ -115,8 +115,13 @@ def test_learned_quantiles_match_a_known_reward_distribution_tails_included():
     series = bars(1e4 + np.cumsum(moves))
     trained = Trained(series, {"discount": 0.0, "quantiles": 16, "learning_rate": 5e-3, "epochs": 15}, fee_bps=0)
     tau = np.float32([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
-    network, unit = trained.network, trained.world.unit[trained.desk.decision_rows, None, None]
-    quantiles = (network.distribution(network.trunk(trained.x), jax.numpy.asarray(tau)).offsets / unit).mean(0)
+    network, inverse_volatility = (
+        trained.network,
+        trained.data.inverse_volatility[trained.backtest.decision_rows, None, None],
+    )
+    quantiles = (
+        network.distribution(network.trunk(trained.x), jax.numpy.asarray(tau)).offsets / inverse_volatility
+    ).mean(0)
     exact = stats.expon.ppf(tau) - 1
     np.testing.assert_allclose(quantiles[-1], exact, atol=0.12, rtol=0.08)
     np.testing.assert_allclose(quantiles[0], -exact[::-1], atol=0.12, rtol=0.08)
@@ -124,7 +129,9 @@ def test_learned_quantiles_match_a_known_reward_distribution_tails_included():
 
     # The worst quarter of outcomes: the long's losses are bounded, and the short's are not.
     fearful = trained.settings.model_copy(update={"cvar": 0.25})
-    advantage = (evaluate(fearful, network, trained.committee.scales, trained.x).advantage / unit[:, 0]).mean(0)
+    advantage = (
+        evaluate(fearful, network, trained.committee.scales, trained.x).advantage / inverse_volatility[:, 0]
+    ).mean(0)
     assert advantage[np.array([0, 4])] == pytest.approx([-np.log(4), -0.863], abs=0.15)
 
 
@@ -139,11 +146,11 @@ def test_it_rests_where_only_resting_pays_and_crosses_on_fleeting_signals(edge):
 
 def test_an_epoch_moves_nothing_between_host_and_device():
     trained = Trained(BarMarket(rows=ROWS).series())
-    start, epoch = (p.result() for p in compile_programs(trained.learner, trained.members, trained.world, ALONE))
-    members, world = ALONE.deal(trained.members), ALONE.send(trained.world)
-    state = start(members, world)
+    start, epoch = (p.result() for p in compile_programs(trained.learner, trained.members, trained.data, ALONE))
+    members, data = ALONE.deal(trained.members), ALONE.send(trained.data)
+    state = start(members, data)
     with jax.transfer_guard("disallow"):
-        state, health = epoch(state, members, world)
+        state, health = epoch(state, members, data)
     assert state.step == 200
     assert health.keys() == trained.health[0].keys()
 

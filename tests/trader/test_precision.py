@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from foxhunt.nn import layers
 from foxhunt.trader import optimizer
-from foxhunt.trader.network import Network, Shape, narrowed
+from foxhunt.trader.network import Network, Shape, in_precision
 from foxhunt.trader.settings import TraderSettings
 
 SHAPE = Shape(20, (0, 1), (-1.0, 0.0, 1.0), resting=False)
@@ -43,7 +43,7 @@ def test_the_slope_of_elu_is_that_of_the_plain_one():
 def test_a_narrowed_network_has_nearly_the_same_outputs_and_float32_gradients(precision):
     def both_ways(precision):
         def outputs(network):
-            network = narrowed(network, precision)
+            network = in_precision(network, precision)
             trunk = network.trunk(jnp.asarray(normal(37, 20)))
             return network.auxiliary(trunk), network.distribution(trunk, jnp.array([0.3])).variance
 
@@ -70,7 +70,7 @@ def test_the_fused_mix_and_every_gradient_match_and_repeat(rows, width, dtype, t
 
         return jax.jit(jax.vmap(one, (0, 0, 0, 0, None, 0)))
 
-    fused = everything(importlib.import_module("foxhunt.nn.mixing").mix)
+    fused = everything(importlib.import_module("foxhunt.nn.triton.mixing").mix)
     assert_near(fused(*inputs), everything(layers.mix)(*inputs), tolerance)
     jax.tree.map(np.testing.assert_array_equal, fused(*inputs), fused(*inputs))
 

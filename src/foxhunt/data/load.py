@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from foxhunt.data.clean import clean, flag_splits
-from foxhunt.data.containers import from_frame, read_part
-from foxhunt.data.extract import extract
-from foxhunt.data.files import LESS_DATA, find, parts
-from foxhunt.data.futures import front_month, vendor_rolls
-from foxhunt.data.lobster import pair_up, read_pair
-from foxhunt.data.memory import require_memory
+from foxhunt.core.errors import DataError
+from foxhunt.core.memory import require_memory
+from foxhunt.data.cleaning.futures import front_month, vendor_rolls
+from foxhunt.data.cleaning.order import check_alike, join
+from foxhunt.data.cleaning.resample import resample
+from foxhunt.data.cleaning.rules import clean, flag_splits
+from foxhunt.data.cleaning.symbols import by_expiry, choose
 from foxhunt.data.notes import Notes
-from foxhunt.data.order import check_alike, join
-from foxhunt.data.resample import resample
+from foxhunt.data.readers.containers import from_frame, read_part
+from foxhunt.data.readers.extract import extract
+from foxhunt.data.readers.files import LESS_DATA, find, parts
+from foxhunt.data.readers.lobster import pair_up, read_pair
 from foxhunt.data.roles import BOOK_FIELDS
 from foxhunt.data.rows import EXTRA, Rows
 from foxhunt.data.series import HOUR, Bars, Book, Series, Source
 from foxhunt.data.settings import DataSettings, bar_size
-from foxhunt.data.symbols import by_expiry, choose
-from foxhunt.errors import DataError
 
 
 def load(data: Any, settings: DataSettings | None = None) -> Series:

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections import defaultdict
 
+from foxhunt.core.errors import ConfigError, DataError
 from foxhunt.data.notes import listed, quoted
 from foxhunt.data.table import Table
-from foxhunt.errors import ConfigError, DataError
 
 Roles = dict[str, int]
 """The index of the column that plays each role."""

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
+from foxhunt.core.settings import Section
 from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND
-from foxhunt.section import Section
 
 _SPANS = {
     **dict.fromkeys(("ms",), SECOND // 1000),

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from foxhunt.data.files import MAX_COLUMNS
+from foxhunt.core.errors import DataError
+from foxhunt.data.readers.files import MAX_COLUMNS
 from foxhunt.data.series import Ints
-from foxhunt.errors import DataError
 
 
 @dataclass

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from foxhunt.core.text import strict
 from foxhunt.data.series import Floats, Series
 from foxhunt.evidence import baselines, significance
-from foxhunt.evidence.cautions import cautions
 from foxhunt.evidence.findings import Findings, examine
 from foxhunt.evidence.metrics import Periods, brief, joined, performance, sharpe
 from foxhunt.evidence.settings import EvidenceSettings
-from foxhunt.evidence.splits import Fold
-from foxhunt.evidence.trial import Trial, common_returns, deflated_among
+from foxhunt.evidence.study.trial import Trial, common_returns, deflated_among
 from foxhunt.evidence.verdict import judge
-from foxhunt.evidence.wording import strict
-from foxhunt.features.stream import Observation
-from foxhunt.market.backtest import Desk
+from foxhunt.evidence.warnings import find_warnings
+from foxhunt.features.feature_set import Observation
+from foxhunt.market.backtest import Backtest
 from foxhunt.market.ledger import Ledger
+from foxhunt.training.splits import Fold
 
 _RANDOM_DECISIONS = 1_000_000
 """About how many decisions all the random traders make together."""
@@ -28,7 +28,7 @@ _RANDOM_DECISIONS = 1_000_000
 @dataclass(frozen=True)
 class FoldResult:
     fold: Fold
-    desk: Desk
+    backtest: Backtest
     """Of the test rows."""
     ledger: Ledger
     """The committee's."""
@@ -59,7 +59,7 @@ def assess(
 ) -> Evidence:
     """Judge the folds' test results. `rivals` are the other trials on this data, each of which raises the bar."""
     rng, ledgers = np.random.default_rng(seed), [result.ledger for result in results]
-    found = examine(settings, series, [(r.desk, r.ledger) for r in results], horizons, len(rivals) + 1, rng)
+    found = examine(settings, series, [(r.backtest, r.ledger) for r in results], horizons, len(rivals) + 1, rng)
     verdict, periods = judge(settings, found), found.periods
     book = _Comparisons(found, series)
     book.add("trader", found.net)
@@ -85,9 +85,9 @@ def assess(
         "in_sample": _in_sample(results, found),
         "leaks": [leak._asdict() for leak in found.leaks],
         "features": list(feature_names),
-        "decide_every": results[0].desk.venue.terms.decide_every,
+        "decide_every": results[0].backtest.venue.rules.decide_every,
     }
-    warnings = list(cautions(found, summary, joined(ledgers, "exposure"), series.source.simulated))
+    warnings = list(find_warnings(found, summary, joined(ledgers, "exposure"), series.source.simulated))
     summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}
     return Evidence(strict(summary), pd.DataFrame(book.curves), trial)
 
@@ -138,17 +138,19 @@ def _baselines(
     book: _Comparisons, observed: Observation, horizons: Sequence[int], results: Sequence[FoldResult]
 ) -> dict[str, Any]:
     middle = (len(horizons) - 1) // 2
-    horizon, every = horizons[middle], results[0].desk.venue.terms.decide_every
+    horizon, every = horizons[middle], results[0].backtest.venue.rules.decide_every
 
     def band(name: str, forecasts: Sequence[Floats | None]) -> dict[str, Any]:
-        ledgers = [baselines.no_trade_band(r.desk, f) for r, f in zip(results, forecasts, strict=True) if f is not None]
+        ledgers = [
+            baselines.no_trade_band(r.backtest, f) for r, f in zip(results, forecasts, strict=True) if f is not None
+        ]
         return {name: book.add_ledgers(name, ledgers) | {"horizon": horizon}} if len(ledgers) == len(results) else {}
 
     return {
         "flat": brief(np.zeros(len(book.found.net)), book.found.periods) | {"trades": 0},
-        "buy_and_hold": book.add_ledgers("buy_and_hold", [baselines.buy_and_hold(r.desk) for r in results]),
+        "buy_and_hold": book.add_ledgers("buy_and_hold", [baselines.buy_and_hold(r.backtest) for r in results]),
         **band("forecast_band", [r.expected_move[::every, middle] for r in results]),
-        **band("linear_band", [baselines.linear_forecast(r.desk, r.fold, observed, horizon) for r in results]),
+        **band("linear_band", [baselines.linear_forecast(r.backtest, r.fold, observed, horizon) for r in results]),
     }
 
 
@@ -156,13 +158,15 @@ def _random(
     book: _Comparisons, settings: EvidenceSettings, results: Sequence[FoldResult], rng: np.random.Generator
 ) -> dict[str, Any]:
     """The mean figures of the random traders, and the mean and range of their curves."""
-    decisions = sum(len(result.desk.decision_rows) for result in results)
+    decisions = sum(len(result.backtest.decision_rows) for result in results)
     draws = min(settings.random_draws, max(_RANDOM_DECISIONS // decisions, 1))
     if not draws or not book.found.trades:
         return {}
     figures, curves = [], []
     for _ in range(draws):
-        figures.append(book.add_ledgers("random", [baselines.random_trader(r.desk, r.ledger, rng) for r in results]))
+        figures.append(
+            book.add_ledgers("random", [baselines.random_trader(r.backtest, r.ledger, rng) for r in results])
+        )
         curves.append(book.curves["random"])
     book.curves |= {"random": np.mean(curves, 0), "random_low": np.min(curves, 0), "random_high": np.max(curves, 0)}
     table = pd.DataFrame(figures)
@@ -186,7 +190,7 @@ def _fold(result: FoldResult, series: Series, found: Findings) -> dict[str, Any]
         **{name: [part.start, part.stop] for name, part in result.fold._asdict().items()},
         "first_time": first.isoformat(),
         "last_time": last.isoformat(),
-        "lot": result.desk.lot,
+        "lot": result.backtest.lot,
         **_like_the_test([result.ledger], found),
         "seed_returns": [ledger.net.sum() for ledger in result.seed_ledgers],
         "in_sample_sharpe": result.in_sample and _like_the_test([result.in_sample], found)["sharpe"],

@@ -7,13 +7,13 @@ import numpy as np
 
 from foxhunt.data.series import Floats, Ints, Series
 from foxhunt.evidence.baselines import one_row_late
-from foxhunt.evidence.drift import count_bets, drift_share, effective_periods
+from foxhunt.evidence.beta import beta_profit, count_bets, effective_periods
 from foxhunt.evidence.leaks import Leak, find_leaks
 from foxhunt.evidence.metrics import Periods, joined
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.significance import Estimate, estimate
 from foxhunt.evidence.span import measure
-from foxhunt.market.backtest import Desk
+from foxhunt.market.backtest import Backtest
 from foxhunt.market.ledger import Ledger
 
 _KEPT_WHEN_LATE = 0.25
@@ -47,7 +47,7 @@ class Findings:
 def examine(
     settings: EvidenceSettings,
     series: Series,
-    traded: Sequence[tuple[Desk, Ledger]],
+    traded: Sequence[tuple[Backtest, Ledger]],
     horizons: Sequence[int],
     trials: int,
     rng: np.random.Generator,
@@ -55,8 +55,8 @@ def examine(
     """Measure the folds' ledgers as one test period. `trials` counts the tries on this data, this one included."""
     ledgers, venue = [ledger for _, ledger in traded], traded[0][0].venue
     rows = np.concatenate([np.arange(ledger.rows.start, ledger.rows.stop) for ledger in ledgers])
-    periods = Periods.cut(len(rows), venue.terms.decide_every, measure(venue.clock[rows], settings.annualise_days))
-    net, drift = joined(ledgers, "net"), np.concatenate([drift_share(*pair) for pair in traded])
+    periods = Periods.cut(len(rows), venue.rules.decide_every, measure(venue.clock[rows], settings.annualise_days))
+    net, drift = joined(ledgers, "net"), np.concatenate([beta_profit(*pair) for pair in traded])
     late = joined([one_row_late(*pair) for pair in traded], "net")
     net_sums, timing_sums = periods.sums(net), periods.sums(net - drift)
     # A constant position leaves only rounding errors, which must not be taken for evidence.

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from foxhunt.section import Section
+from foxhunt.core.settings import Section
 
 
 class EvidenceSettings(Section):

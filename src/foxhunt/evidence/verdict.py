@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from foxhunt.core.text import counted, days_text, percent
 from foxhunt.evidence.findings import Findings
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.significance import Estimate
-from foxhunt.evidence.wording import counted, days_text, percent
 
 _WORTH_A_SECOND_LOOK = 1.0
 """The t-statistic below which a profit, measured on enough data, is no sign of anything."""

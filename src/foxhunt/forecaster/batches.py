@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
-from foxhunt.evidence.splits import Fold
 from foxhunt.features.labels import SKIP
 from foxhunt.forecaster.labels import Targets
 from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import elapsed
 from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.training.splits import Fold
 
 
 class Data(NamedTuple):

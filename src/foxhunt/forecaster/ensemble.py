@@ -9,10 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from foxhunt.devices import Device, exact_on_host, tuned
-from foxhunt.errors import ConfigError
-from foxhunt.evidence.splits import Fold
-from foxhunt.features.stream import Observation
+from foxhunt.core.devices import Device, exact_on_host, tuned
+from foxhunt.core.errors import ConfigError
+from foxhunt.features.feature_set import Observation
 from foxhunt.forecaster.batches import Data, Member, held_out, left_out
 from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs, class_frequencies, make_labels, probabilities
 from foxhunt.forecaster.learner import ForecastLearner
@@ -22,7 +21,8 @@ from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.forecaster.trust import fit_trust
 from foxhunt.forecaster.validation import stretch_length
 from foxhunt.nn.recurrence import Kernel, why_not_fused
-from foxhunt.training import Trainer
+from foxhunt.training.splits import Fold
+from foxhunt.training.trainer import Trainer
 
 _CHUNK = {"cpu": 1024, "gpu": 16_384}
 

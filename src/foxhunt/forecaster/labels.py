@@ -13,8 +13,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
+from foxhunt.features.feature_set import WARM_UP
 from foxhunt.features.labels import SKIP, reachable
-from foxhunt.features.stream import WARM_UP
 
 DOWN, FLAT, UP = 0, 1, 2
 OUTPUTS = 3

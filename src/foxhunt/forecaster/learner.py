@@ -20,7 +20,7 @@ from foxhunt.forecaster.network import Network
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.nn.recurrence import Kernel
 from foxhunt.nn.signal import Signal, new_signal, observe
-from foxhunt.programs import Health
+from foxhunt.training.compilation import Health
 
 REASONS = ("none", "settled", "stalled", "budget")
 """Why phase 1 ended, by the value of `transition_reason` in a health record."""

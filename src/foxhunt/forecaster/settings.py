@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from foxhunt.section import Section
+from foxhunt.core.settings import Section
 
 
 class ForecasterSettings(Section):

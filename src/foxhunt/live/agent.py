@@ -14,23 +14,23 @@ import pandas as pd
 from jaxtyping import Array
 
 from foxhunt.config import configure, data_settings
+from foxhunt.core.devices import exact_on_host
+from foxhunt.core.errors import DataError, StoreError
 from foxhunt.data.describe import span_text
 from foxhunt.data.hours import typical_step
 from foxhunt.data.load import load
 from foxhunt.data.series import Floats
 from foxhunt.data.settings import DataSettings
-from foxhunt.devices import exact_on_host
-from foxhunt.errors import DataError, StoreError
 from foxhunt.live import fields
 from foxhunt.live.fields import Status
-from foxhunt.live.machine import Machine
 from foxhunt.live.packing import HALF
 from foxhunt.live.reader import Parsed, Reader, number
-from foxhunt.model import Model
-from foxhunt.prediction import CARRIED_OVER, fit_to
-from foxhunt.results import Run
+from foxhunt.live.step import LiveStep
+from foxhunt.model.inference import Model
 from foxhunt.store.models import load_model
 from foxhunt.store.tensors import digest, layout, load_tree, named, save_tree
+from foxhunt.workflows.predict import CARRIED_OVER, fit_to
+from foxhunt.workflows.results import Run
 
 PathLike = str | os.PathLike[str]
 
@@ -84,9 +84,9 @@ class Agent:
         self._model = open_model(run, max_units)
         self._settings = reading(self._model, options)
         self._program = _Program.of(self._model, self._settings.timezone)
-        self._machine, self._reader = self._program.machine, Reader(self._model, self._settings)
-        self._roll = list(self._machine.fields).index("is_roll")
-        self._state = self._machine.initial
+        self._live_step, self._reader = self._program.live_step, Reader(self._model, self._settings)
+        self._roll = list(self._live_step.fields).index("is_roll")
+        self._state = self._live_step.initial
         self._time: int | None = None
         self._contract: str | None = None
         self._first_times: list[int] = []
@@ -131,7 +131,7 @@ class Agent:
             out = np.asarray(
                 self._step(np.concatenate([self._state, (*divmod(parsed.time, HALF), held), parsed.vector]))
             )
-        size, machine = len(self._state), self._machine
+        size, live_step = len(self._state), self._live_step
         status, decided, target, units, rest, held, profit, stopped, *more = out[size:].tolist()
         time = _stamp(parsed.time, parsed.zoned)
         if status:
@@ -141,7 +141,7 @@ class Agent:
             self._first_times.append(parsed.time)
             self._check_pace(np.array(self._first_times))
         self._state, self._time, self._contract = out[:size], parsed.time, parsed.contract or self._contract
-        count = len(machine.forecast_names)
+        count = len(live_step.forecast_names)
         return Decision(
             time=time,
             decided=bool(decided),
@@ -151,9 +151,9 @@ class Agent:
             position=held,
             profit=profit,
             stopped=bool(stopped),
-            forecasts=dict(zip(machine.forecast_names, more[:count], strict=True)),
+            forecasts=dict(zip(live_step.forecast_names, more[:count], strict=True)),
             disagreement=more[count],
-            quantiles=dict(zip(machine.quantile_names, more[count + 1 :], strict=True)),
+            quantiles=dict(zip(live_step.quantile_names, more[count + 1 :], strict=True)),
         )
 
     def save(self, path: PathLike) -> None:
@@ -206,7 +206,7 @@ def open_model(run: Run | PathLike, max_units: float | None) -> Model:
     model = load_model(run.folder if isinstance(run, Run) else Path(run))
     if max_units is None:
         return model
-    return replace(model, lot=replace(model.terms, max_units=configure(max_units=max_units).market.max_units).lot(0))
+    return replace(model, lot=replace(model.rules, max_units=configure(max_units=max_units).market.max_units).lot(0))
 
 
 def reading(model: Model, options: dict[str, Any]) -> DataSettings:
@@ -222,7 +222,7 @@ def identity(model: Model, zone: str | None) -> str:
     weights = {name: np.asarray(leaf) for name, leaf in named((model.ensemble, model.committee)).items()}
     settings = [model.forecaster.elapsed, model.forecaster.horizons, model.trader.caution, model.trader.cvar]
     contents = [tensor.tobytes().hex() for tensor in weights.values()]
-    return digest([layout(weights), contents, settings, model.features.names, asdict(model.terms), model.lot, zone])
+    return digest([layout(weights), contents, settings, model.features.names, asdict(model.rules), model.lot, zone])
 
 
 class _Program:
@@ -230,8 +230,8 @@ class _Program:
 
     _known: dict[str, "_Program"] = {}  # noqa: RUF012
 
-    def __init__(self, machine: Machine, identity: str) -> None:
-        self.machine, self.identity = machine, identity
+    def __init__(self, live_step: LiveStep, identity: str) -> None:
+        self.live_step, self.identity = live_step, identity
         self.watch = jax.jit(self._watch)
 
     @classmethod
@@ -240,27 +240,27 @@ class _Program:
         if key not in cls._known:
             if len(cls._known) >= _MOST_PROGRAMS:
                 cls._known.clear()
-            cls._known[key] = cls(Machine(model, zone), key)
+            cls._known[key] = cls(LiveStep(model, zone), key)
         return cls._known[key]
 
     @cached_property
     def step(self) -> Callable[[Floats], Array]:
         """Compiled and run once now, so that the first row waits no longer than the others."""
-        blank = np.zeros(len(self.machine.initial) + 3 + len(self.machine.fields))
+        blank = np.zeros(len(self.live_step.initial) + 3 + len(self.live_step.fields))
         with exact_on_host():
             compiled = jax.jit(self._step).lower(jnp.asarray(blank)).compile()
             compiled(blank)
         return compiled
 
     def _step(self, vector: Array) -> Array:
-        size = len(self.machine.initial)
+        size = len(self.live_step.initial)
         high, low, position = vector[size : size + 3]
         time = high.astype(np.int64) * HALF + low.astype(np.int64)
-        state, answer = self.machine.step(vector[:size], time, vector[size + 3 :], position, jnp.ones((), bool))
+        state, answer = self.live_step.step(vector[:size], time, vector[size + 3 :], position, jnp.ones((), bool))
         return jnp.concatenate([state, *(jnp.ravel(part).astype(np.float64) for part in answer)])
 
     def _watch(self, state: Array, times: Array, rows: Array, count: Array) -> Array:
-        return jax.lax.fori_loop(0, count, lambda at, state: self.machine.watch(state, times[at], rows[at]), state)
+        return jax.lax.fori_loop(0, count, lambda at, state: self.live_step.watch(state, times[at], rows[at]), state)
 
 
 def _stamp(time: int, zoned: bool) -> pd.Timestamp:

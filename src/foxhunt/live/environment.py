@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from foxhunt.config import ConfigSource, configure
+from foxhunt.core.extras import require
 from foxhunt.data.load import load
-from foxhunt.live.extras import require
 
 if TYPE_CHECKING:
     from foxhunt.live.episodes import TradingEnv

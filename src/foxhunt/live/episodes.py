@@ -9,18 +9,18 @@ import numpy as np
 from jaxtyping import Array
 
 from foxhunt.config import Config
+from foxhunt.core.devices import exact_on_host
+from foxhunt.core.errors import ConfigError
 from foxhunt.data.series import Series
 from foxhunt.data.views import head
-from foxhunt.devices import exact_on_host
-from foxhunt.errors import ConfigError
-from foxhunt.features.stream import WARM_UP, Features
-from foxhunt.market.backtest import Account, Desk, Step, as_given, decide_and_fill, new_account, result
+from foxhunt.features.feature_set import WARM_UP, Features
+from foxhunt.market.backtest import Account, Backtest, Step, as_given, decide_and_fill, new_account, result
 from foxhunt.market.fills import offers
-from foxhunt.market.ledger import Outcomes, keep_books
-from foxhunt.market.terms import Terms, settle
+from foxhunt.market.ledger import Outcomes, build_ledger
+from foxhunt.market.rules import TradingRules, settle
 from foxhunt.market.venue import Venue
-from foxhunt.prediction import first_row
 from foxhunt.trader.inputs import per_volatility, raw_inputs, touch_cost
+from foxhunt.workflows.predict import first_row
 
 _BOUND = 8.0
 _CHUNK = 1024
@@ -43,17 +43,17 @@ class TradingEnv(gymnasium.Env):
                 f"There is nothing to trade from row {self._first:,} up to row {len(series):,}; the first {WARM_UP} "
                 "rows only warm the features up. Give more data, or another start or stop."
             )
-        self._terms, _ = settle(config.market, config.risk, series, len(series))
-        most = (len(series) - self._first - 1) // self._terms.decide_every
+        self._rules, _ = settle(config.market, config.risk, series, len(series))
+        most = (len(series) - self._first - 1) // self._rules.decide_every
         if episode_length is not None and not (isinstance(episode_length, int) and 1 <= episode_length <= most):
             raise ConfigError(f"episode_length is {episode_length!r}, but must be from 1 to {most:,} on these rows.")
-        self._terms.lot(series.price[self._first - 1])
-        self._venue, features = Venue(series, self._terms), Features.of(series)
+        self._rules.lot(series.price[self._first - 1])
+        self._venue, features = Venue(series, self._rules), Features.of(series)
         observed = features.history(series)
-        self._x, self._unit = observed.x, per_volatility(observed.volatility, self._terms.decide_every)
+        self._x, self._inverse_volatility = observed.x, per_volatility(observed.volatility, self._rules.decide_every)
 
-        executions = ("cross", "rest") if self._terms.resting else ("cross",)
-        self.actions = tuple((level, execution) for execution in executions for level in self._terms.levels)
+        executions = ("cross", "rest") if self._rules.resting else ("cross",)
+        self.actions = tuple((level, execution) for execution in executions for level in self._rules.levels)
         self.observation_names = (*features.names, "log_cost", "exposure")
         self.action_space = gymnasium.spaces.Discrete(len(self.actions))
         self.observation_space = gymnasium.spaces.Box(-_BOUND, _BOUND, (len(self.observation_names),), np.float32)
@@ -64,10 +64,10 @@ class TradingEnv(gymnasium.Env):
         series, first = self._venue.series, self._first
         rows = range(first, len(series))
         if self._length is not None:
-            span = self._length * self._terms.decide_every + 1
+            span = self._length * self._rules.decide_every + 1
             first = int(self.np_random.integers(first, len(series) - span + 1))
             rows = range(first, first + span)
-        self._desk = Desk(self._venue, rows, self._terms.lot(series.price[first - 1]))
+        self._desk = Backtest(self._venue, rows, self._rules.lot(series.price[first - 1]))
         self._count, self._at, self._chunk = len(self._desk.decision_rows), 0, -1
         self._outcomes: list[Outcomes] = []
         self._result, self._running = 0.0, True
@@ -80,28 +80,28 @@ class TradingEnv(gymnasium.Env):
             raise gymnasium.error.ResetNeeded("The episode is over, or has not begun. Call reset().")
         if not self.action_space.contains(action):
             raise ConfigError(f"The action is {action!r}, but must be a whole number below {len(self.actions)}.")
-        desk, terms, last = self._desk, self._terms, self._desk.rows.stop - 1
-        (target, execution), unit = self.actions[int(action)], self._unit[self._row]
+        backtest, rules, last = self._desk, self._rules, self._desk.rows.stop - 1
+        (target, execution), inverse_volatility = self.actions[int(action)], self._inverse_volatility[self._row]
         self._advance(target, execution == "rest")
         # An order that is under way has no known fill yet, and the last row leaves no time for another.
         while self._at < self._count and (self._row < self._account.busy_until or self._row == last):
             self._advance(target, False)
 
         if self._at < self._count:
-            row, exposure, more = self._row, float(self._account.units) / desk.lot, {}
+            row, exposure, more = self._row, float(self._account.units) / backtest.lot, {}
             total = float(self._marked)
         else:
             outcomes = Outcomes(*map(np.array, zip(*self._outcomes, strict=True)))
-            ledger = keep_books(self._venue, desk.rows, desk.lot, outcomes)
+            ledger = build_ledger(self._venue, backtest.rows, backtest.lot, outcomes)
             row, exposure, more = last, 0.0, {"fills": ledger.fills}
             total, self._running = float(ledger.net.sum()), False
         net, self._result = total - self._result, total
-        reward = float(net * terms.capital / (terms.multiplier * desk.lot) * unit)
+        reward = float(net * rules.capital / (rules.multiplier * backtest.lot) * inverse_volatility)
         return self._observe(row, exposure), reward, False, not self._running, {"row": row, "net": net, **more}
 
     @property
     def _row(self) -> int:
-        return self._desk.rows.start + self._at * self._terms.decide_every
+        return self._desk.rows.start + self._at * self._rules.decide_every
 
     def _advance(self, target: float, rest: bool) -> None:
         chunk, index = divmod(self._at, _CHUNK)
@@ -113,20 +113,22 @@ class TradingEnv(gymnasium.Env):
         row = min(self._row, self._desk.rows.stop - 1)
         mark = (self._venue.level[row], self._venue.holding[row])
         with exact_on_host():
-            answer = _decide(self._terms, self._desk.lot, self._account, step, (target, np.bool_(rest)), mark)
+            answer = _decide(self._rules, self._desk.lot, self._account, step, (target, np.bool_(rest)), mark)
         self._account, outcomes, self._marked = jax.tree.map(np.array, answer)
         self._outcomes.append(outcomes)
 
     def _observe(self, row: int, exposure: float) -> np.ndarray:
-        cost = touch_cost(offers(self._terms, self._venue.seen(np.array([row]))).cost)[0] * self._unit[row]
+        cost = (
+            touch_cost(offers(self._rules, self._venue.seen(np.array([row]))).cost)[0] * self._inverse_volatility[row]
+        )
         raw = np.append(raw_inputs(self._x[row], np.zeros(0), cost), exposure)
         return np.clip(raw, -_BOUND, _BOUND).astype(np.float32)
 
 
 @partial(jax.jit, static_argnums=0)
 def _decide(
-    terms: Terms, lot: Array, account: Account, step: Step, order: tuple[Array, Array], mark: tuple[Array, Array]
+    rules: TradingRules, lot: Array, account: Account, step: Step, order: tuple[Array, Array], mark: tuple[Array, Array]
 ) -> tuple[Account, Outcomes, Array]:
     """One decision, and the result so far at the `mark`: the next decision's level and holding costs."""
-    account, outcomes = decide_and_fill(terms, as_given, lot, account, (step, order))
-    return account, outcomes, result(terms, account, *mark)
+    account, outcomes = decide_and_fill(rules, as_given, lot, account, (step, order))
+    return account, outcomes, result(rules, account, *mark)

@@ -9,8 +9,8 @@ from jaxtyping import Array
 
 from foxhunt.data.roles import BOOK_FIELDS, PRICES
 from foxhunt.data.series import Series
+from foxhunt.features.feature_set import Features
 from foxhunt.features.filters import Row
-from foxhunt.features.stream import Features
 from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote
 
 DEPTH = 25

@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from foxhunt.data.containers import from_frame
-from foxhunt.data.extract import extract
-from foxhunt.data.layout import Layout, find_layout
+from foxhunt.core.errors import DataError, DataWarning
 from foxhunt.data.notes import Notes
+from foxhunt.data.readers.containers import from_frame
+from foxhunt.data.readers.extract import extract
+from foxhunt.data.readers.layout import Layout, find_layout
 from foxhunt.data.roles import BOOK_FIELDS, PRICES, plain
 from foxhunt.data.rows import EXTRA
 from foxhunt.data.series import SECOND, Floats
 from foxhunt.data.settings import DataSettings, bar_size
-from foxhunt.errors import DataError, DataWarning
 from foxhunt.live.fields import DEPTH, defaults
-from foxhunt.model import Model
+from foxhunt.model.inference import Model
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _NUMBERS = (float, int, np.floating, np.integer)

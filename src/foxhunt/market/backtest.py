@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from foxhunt.core.devices import exact_on_host
 from foxhunt.data.series import Floats, Ints
-from foxhunt.devices import exact_on_host
 from foxhunt.market.fills import Offers, execute, offers, on_side, walk
-from foxhunt.market.ledger import Ledger, Outcomes, keep_books
+from foxhunt.market.ledger import Ledger, Outcomes, build_ledger
 from foxhunt.market.risk import Moment, Risk, apply_limits, new_risk
-from foxhunt.market.terms import Terms
+from foxhunt.market.rules import TradingRules
 from foxhunt.market.venue import Venue
 
-Policy = Callable[[Terms, Any, Offers, Array, Array], tuple[Array, Array]]
+Policy = Callable[[TradingRules, Any, Offers, Array, Array], tuple[Array, Array]]
 """`(terms, this decision's signal, offers seen, units held, lot) -> (target in lots, rest)`, in jax.numpy."""
 
 _CHUNK = 4096
@@ -56,7 +56,7 @@ class Account(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Desk:
+class Backtest:
     """Trades `rows` of a venue with a fixed lot, starting flat and paying to end flat at the last row's price."""
 
     venue: Venue
@@ -65,7 +65,7 @@ class Desk:
 
     @property
     def decision_rows(self) -> Ints:
-        return np.arange(self.rows.start, self.rows.stop, self.venue.terms.decide_every)
+        return np.arange(self.rows.start, self.rows.stop, self.venue.rules.decide_every)
 
     def trade(self, policy: Policy, signals: PyTree, late: int = 0) -> Ledger:
         """Follow `policy`, whose `signals` have a leading axis of `decision_rows`. Orders arrive `late` rows late."""
@@ -75,27 +75,27 @@ class Desk:
             for first in range(0, count, _CHUNK):
                 index = np.minimum(np.arange(first, first + _CHUNK), count - 1)
                 inputs = self.steps(index, late), jax.tree.map(lambda leaf, index=index: leaf[index], signals)
-                account, outcomes = _scan(self.venue.terms, policy, self.lot, account, inputs)
+                account, outcomes = _scan(self.venue.rules, policy, self.lot, account, inputs)
                 parts.append(jax.device_get(outcomes))
         outcomes = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
-        return keep_books(self.venue, self.rows, self.lot, outcomes)
+        return build_ledger(self.venue, self.rows, self.lot, outcomes)
 
     def follow(self, target: Floats, rest: np.ndarray | None = None) -> Ledger:
         """Send fixed orders. `target` and `rest` have a value for each of `rows`; those at decision rows count."""
-        every = self.venue.terms.decide_every
+        every = self.venue.rules.decide_every
         rest = np.zeros(len(target), bool) if rest is None else np.asarray(rest, bool)
         return self.trade(as_given, (np.asarray(target, np.float64)[::every], rest[::every]))
 
     def steps(self, index: Ints, late: int = 0) -> Step:
         """The decisions with these numbers, which must not fall."""
-        venue, terms, last = self.venue, self.venue.terms, self.rows.stop - 1
-        rows = self.rows.start + index * terms.decide_every
+        venue, rules, last = self.venue, self.venue.rules, self.rows.stop - 1
+        rows = self.rows.start + index * rules.decide_every
         due = venue.arrival(rows) + late
         arrival = np.minimum(due, last)
         resting_row = np.full((len(rows), 2), -1)
-        if terms.resting:
-            resting_row = venue.resting_fill(arrival, np.minimum(rows + terms.decide_every + late, last))
-        previous = np.maximum(rows - terms.decide_every, -1)
+        if rules.resting:
+            resting_row = venue.resting_fill(arrival, np.minimum(rows + rules.decide_every + late, last))
+        previous = np.maximum(rows - rules.decide_every, -1)
         traded = np.cumsum(np.append(0.0, venue.volume[previous[0] + 1 : rows[-1] + 1]))
         return Step(
             row=rows,
@@ -103,20 +103,22 @@ class Desk:
             volume=traded[rows - previous[0]] - traded[previous - previous[0]],
             level=venue.level[rows],
             holding=venue.holding[rows],
-            seen=offers(terms, venue.seen(rows)),
+            seen=offers(rules, venue.seen(rows)),
             arrival=arrival,
             # A book's order arrives after the stamp of the row then in force, so only the next row can know.
             known=due - late + (venue.series.book is not None),
             arrives=(due <= last) & (rows < last),
             arrival_level=venue.arrival_level(arrival),
             arrival_holding=venue.holding[arrival],
-            met=offers(terms, venue.met(arrival)),
+            met=offers(rules, venue.met(arrival)),
             resting_row=resting_row,
             resting_holding=venue.holding[resting_row],
         )
 
 
-def as_given(terms: Terms, signal: tuple[Array, Array], seen: Offers, units: Array, lot: Array) -> tuple[Array, Array]:
+def as_given(
+    rules: TradingRules, signal: tuple[Array, Array], seen: Offers, units: Array, lot: Array
+) -> tuple[Array, Array]:
     """The policy whose signal is the order itself."""
     return signal
 
@@ -125,21 +127,21 @@ def new_account() -> Account:
     return Account(jnp.zeros(()), jnp.zeros(()), jnp.full((), -1, jnp.int64), jnp.zeros(()), new_risk())
 
 
-def result(terms: Terms, account: Account, level: Array, holding: Array) -> Array:
+def result(rules: TradingRules, account: Account, level: Array, holding: Array) -> Array:
     """Profit so far as a share of capital, at a row with this level and running total of holding costs."""
-    return (account.cash + _worth(account.units, level, holding)) * terms.multiplier / terms.capital
+    return (account.cash + _worth(account.units, level, holding)) * rules.multiplier / rules.capital
 
 
 def decide_and_fill(
-    terms: Terms, policy: Policy, lot: Array, account: Account, inputs: tuple[Step, Any]
+    rules: TradingRules, policy: Policy, lot: Array, account: Account, inputs: tuple[Step, Any]
 ) -> tuple[Account, Outcomes]:
     """One decision: ask the policy, apply the limits, and fill the order."""
     step, signal = inputs
     free = step.row >= account.busy_until
-    now = Moment(step.clock, result(terms, account, step.level, step.holding), step.volume)
+    now = Moment(step.clock, result(rules, account, step.level, step.holding), step.volume)
     now = now._replace(result=jnp.where(free, now.result, account.risk.result))
-    target, rest = policy(terms, signal, step.seen, account.units, lot)
-    risk, order = apply_limits(terms, account.risk, now, target, rest & terms.resting, account.units, lot)
+    target, rest = policy(rules, signal, step.seen, account.units, lot)
+    risk, order = apply_limits(rules, account.risk, now, target, rest & rules.resting, account.units, lot)
     target = jnp.where(free, order.target, account.target)
     sent = jnp.where(free, order.units, 0.0)
     rest = order.rest & free
@@ -162,5 +164,7 @@ def _worth(units: Array, level: Array, holding: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _scan(terms: Terms, policy: Policy, lot: Array, account: Account, inputs: PyTree) -> tuple[Account, Outcomes]:
-    return jax.lax.scan(partial(decide_and_fill, terms, policy, lot), account, inputs)
+def _scan(
+    rules: TradingRules, policy: Policy, lot: Array, account: Account, inputs: PyTree
+) -> tuple[Account, Outcomes]:
+    return jax.lax.scan(partial(decide_and_fill, rules, policy, lot), account, inputs)

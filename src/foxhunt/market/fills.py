@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from foxhunt.market.terms import Terms
+from foxhunt.market.rules import TradingRules
 
 SIDES = np.array([-1.0, 1.0])
 UNLIMITED = 1e30
@@ -52,27 +52,27 @@ def book_quote(mid: Any, bid_price: Any, bid_size: Any, ask_price: Any, ask_size
     return Quote(mid, xp.where(empty, worst, price), xp.where(empty, 0.0, size))
 
 
-def slipped(terms: Terms, price: Any, side: Any) -> Any:
+def slipped(rules: TradingRules, price: Any, side: Any) -> Any:
     """The price paid for crossing to `price`, where `side` is -1 to sell and 1 to buy."""
-    return price + side * terms.slippage_rate * abs(price)
+    return price + side * rules.slippage_rate * abs(price)
 
 
-def taker_fee(terms: Terms, price: Any) -> Any:
-    return terms.taker_rate * abs(price) + terms.taker_per_unit
+def taker_fee(rules: TradingRules, price: Any) -> Any:
+    return rules.taker_rate * abs(price) + rules.taker_per_unit
 
 
-def maker_fee(terms: Terms, price: Any) -> Any:
-    return terms.maker_rate * abs(price) + terms.maker_per_unit
+def maker_fee(rules: TradingRules, price: Any) -> Any:
+    return rules.maker_rate * abs(price) + rules.maker_per_unit
 
 
-def carry_cost(terms: Terms, price: Any, seconds: Any, funding: Any) -> Any:
+def carry_cost(rules: TradingRules, price: Any, seconds: Any, funding: Any) -> Any:
     """By side, what a unit that was worth `price` pays for being held for `seconds` and through a `funding` rate."""
-    return abs(price)[..., None] * (terms.carry_rate * (seconds / _YEAR)[..., None] + funding[..., None] * SIDES)
+    return abs(price)[..., None] * (rules.carry_rate * (seconds / _YEAR)[..., None] + funding[..., None] * SIDES)
 
 
-def roll_cost(terms: Terms, old: Quote, new: Quote) -> Any:
+def roll_cost(rules: TradingRules, old: Quote, new: Quote) -> Any:
     """By side of the position, what a unit pays to leave one contract and enter the next, at the touch."""
-    return offers(terms, old).cost[..., ::-1, 0] + offers(terms, new).cost[..., 0]
+    return offers(rules, old).cost[..., ::-1, 0] + offers(rules, new).cost[..., 0]
 
 
 def resting_price(quote: Quote) -> Any:
@@ -80,10 +80,10 @@ def resting_price(quote: Quote) -> Any:
     return quote.price[..., ::-1, 0]
 
 
-def offers(terms: Terms, quote: Quote) -> Offers:
-    paid, limit = slipped(terms, quote.price, SIDES[:, None]), resting_price(quote)
-    cost = (paid - quote.reference[..., None, None]) * SIDES[:, None] + taker_fee(terms, paid)
-    return Offers(cost, quote.size, (limit - quote.reference[..., None]) * SIDES + maker_fee(terms, limit))
+def offers(rules: TradingRules, quote: Quote) -> Offers:
+    paid, limit = slipped(rules, quote.price, SIDES[:, None]), resting_price(quote)
+    cost = (paid - quote.reference[..., None, None]) * SIDES[:, None] + taker_fee(rules, paid)
+    return Offers(cost, quote.size, (limit - quote.reference[..., None]) * SIDES + maker_fee(rules, limit))
 
 
 def on_side(order: Any, pair: Any) -> Array:
@@ -111,7 +111,7 @@ def execute(order: Float[Array, ""], rest: Array, met: Offers, through: Array) -
     return filled, jnp.where(rest, abs(filled) * on_side(order, met.maker), crossing_cost(filled, met))
 
 
-def to_units(terms: Terms, exposure: Any, lot: Any) -> Array:
+def to_units(rules: TradingRules, exposure: Any, lot: Any) -> Array:
     """Exposure x lot, rounded to the quantity step."""
     units = jnp.asarray(exposure * lot)
-    return units if terms.quantity_step is None else jnp.round(units / terms.quantity_step) * terms.quantity_step
+    return units if rules.quantity_step is None else jnp.round(units / rules.quantity_step) * rules.quantity_step

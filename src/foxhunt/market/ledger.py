@@ -56,9 +56,9 @@ class Ledger:
     rested_filled: int
 
 
-def keep_books(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Ledger:
+def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Ledger:
     """Itemise the fills, and mark the position to market at every row. The last row closes whatever is left."""
-    series, terms, count = venue.series, venue.terms, len(rows)
+    series, rules, count = venue.series, venue.rules, len(rows)
     part = slice(rows.start, rows.stop)
     moved = np.flatnonzero(outcomes.filled)
     # The position at a row's end is that after the last fill up to it.
@@ -73,7 +73,7 @@ def keep_books(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Led
     )
     fills = fills[fills.units != 0].sort_values("row", kind="stable", ignore_index=True)
     row, units, reference = fills.row.to_numpy(), fills.units.to_numpy(), fills.reference.to_numpy()
-    share = terms.multiplier / terms.capital
+    share = rules.multiplier / rules.capital
 
     def by_row(values: Any) -> np.ndarray:
         return np.bincount(row - rows.start, values, count) * share
@@ -89,7 +89,7 @@ def keep_books(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Led
     }
 
     def each_row(values: np.ndarray) -> np.ndarray:
-        return np.repeat(values, terms.decide_every)[:count]
+        return np.repeat(values, rules.decide_every)[:count]
 
     exposure = each_row(outcomes.units / lot)
     exposure[-1] = 0.0
@@ -100,7 +100,7 @@ def keep_books(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Led
         "contract": pd.array(np.array(series.contracts, object)[code], dtype="str"),
         "units": units,
         "price": fills.price,
-        "fee": np.abs(units) * fills.fee * terms.multiplier,
+        "fee": np.abs(units) * fills.fee * rules.multiplier,
         "reason": fills.reason.astype("str"),
     }
     return Ledger(
@@ -124,8 +124,8 @@ def _table(
 ) -> pd.DataFrame:
     """Fills at the `quoted` prices, from arrays that broadcast. Here `fee` is per unit, in price units."""
     rests = reason == "rest"
-    price = quoted if rests else slipped(venue.terms, quoted, np.sign(units))
-    fee = (maker_fee if rests else taker_fee)(venue.terms, price)
+    price = quoted if rests else slipped(venue.rules, quoted, np.sign(units))
+    fee = (maker_fee if rests else taker_fee)(venue.rules, price)
     names = ("row", "units", "reference", "quoted", "price", "fee", "old_leg")
     columns = np.broadcast_arrays(row, units, reference, quoted, price, fee, old_leg)
     return pd.DataFrame({name: column.ravel() for name, column in zip(names, columns, strict=True)}).assign(

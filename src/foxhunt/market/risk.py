@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from foxhunt.market.fills import to_units
-from foxhunt.market.terms import Terms
+from foxhunt.market.rules import TradingRules
 
 _VOLUME_GAIN = 0.05
 
@@ -49,29 +49,29 @@ def new_risk() -> Risk:
 
 
 def apply_limits(
-    terms: Terms, risk: Risk, now: Moment, target: Array, rest: Array, units: Array, lot: Array
+    rules: TradingRules, risk: Risk, now: Moment, target: Array, rest: Array, units: Array, lot: Array
 ) -> tuple[Risk, Order]:
     """Turn a policy's wish into an order, given the `units` held.
 
     A stop or the close sends a crossing order for flat, whatever the volume. Stops are checked at decisions only, so
     a loss can overshoot them.
     """
-    day = terms.day(now.clock)
+    day = rules.day(now.clock)
     same_day = (day == risk.day) & (risk.decisions > 0)
     # A day starts from the last result of the day before, so that a gap at the open counts against it.
     day_start = jnp.where(same_day, risk.day_start, risk.result)
     peak = jnp.maximum(risk.peak, now.result)
-    day_stopped = (same_day & risk.day_stopped) | (day_start - now.result >= (terms.daily_loss or jnp.inf))
-    stopped = risk.stopped | (peak - now.result >= (terms.max_drawdown or jnp.inf))
+    day_stopped = (same_day & risk.day_stopped) | (day_start - now.result >= (rules.daily_loss or jnp.inf))
+    stopped = risk.stopped | (peak - now.result >= (rules.max_drawdown or jnp.inf))
     volume = risk.volume + jnp.maximum(_VOLUME_GAIN, 1 / (risk.decisions + 1)) * (now.volume - risk.volume)
 
-    forced = day_stopped | stopped | terms.closing(now.clock)
-    wanted = to_units(terms, jnp.where(forced, 0.0, jnp.clip(target, terms.levels[0], terms.levels[-1])), lot)
+    forced = day_stopped | stopped | rules.closing(now.clock)
+    wanted = to_units(rules, jnp.where(forced, 0.0, jnp.clip(target, rules.levels[0], rules.levels[-1])), lot)
     order = wanted - units
-    if terms.volume_share is not None:
-        most = terms.volume_share * volume
-        if terms.quantity_step is not None:
-            most = jnp.floor(most / terms.quantity_step) * terms.quantity_step
+    if rules.volume_share is not None:
+        most = rules.volume_share * volume
+        if rules.quantity_step is not None:
+            most = jnp.floor(most / rules.quantity_step) * rules.quantity_step
         order = jnp.where(forced, order, jnp.clip(order, -most, most))
     # Sums of fills miss a level by rounding, which must not turn into a trade.
     order = jnp.where(abs(order) > 1e-9 * lot, order, 0.0)

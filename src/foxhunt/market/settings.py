@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from foxhunt.section import Section
+from foxhunt.core.settings import Section
 
 
 class MarketSettings(Section):

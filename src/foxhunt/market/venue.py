@@ -6,14 +6,14 @@ import numpy as np
 
 from foxhunt.data.series import Floats, Ints, Series
 from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote, carry_cost, resting_price, roll_cost
-from foxhunt.market.terms import Terms, row_volume
+from foxhunt.market.rules import TradingRules, row_volume
 
 
 class Venue:
     """Methods take arrays of rows and answer in float64."""
 
-    def __init__(self, series: Series, terms: Terms) -> None:
-        self.series, self.terms = series, terms
+    def __init__(self, series: Series, rules: TradingRules) -> None:
+        self.series, self.rules = series, rules
         self.level, self.clock, self.volume = series.level(), series.clock(), row_volume(series)
         self.rolls = np.flatnonzero(series.rolls())
 
@@ -22,7 +22,7 @@ class Venue:
         if self.series.book is None:
             return rows + 1
         time = self.series.time
-        return np.searchsorted(time, time[rows] + self.terms.latency, side="right") - 1
+        return np.searchsorted(time, time[rows] + self.rules.latency, side="right") - 1
 
     def seen(self, rows: Ints) -> Quote:
         """The market as a decision at each row sees it."""
@@ -64,13 +64,13 @@ class Venue:
         series = self.series
         seconds = np.diff(series.time, prepend=series.time[0]) / 1e9
         funding = np.zeros(len(series)) if series.funding is None else series.funding
-        return carry_cost(self.terms, np.concatenate([series.price[:1], series.price[:-1]]), seconds, funding)
+        return carry_cost(self.rules, np.concatenate([series.price[:1], series.price[:-1]]), seconds, funding)
 
     @cached_property
     def holding(self) -> Floats:
         """(rows, sides): the running total of `carry` and of both legs of each roll."""
         paid = self.carry.copy()
-        paid[self.rolls] += roll_cost(self.terms, *self.roll_legs())
+        paid[self.rolls] += roll_cost(self.rules, *self.roll_legs())
         return np.cumsum(paid, axis=0)
 
     @cached_property

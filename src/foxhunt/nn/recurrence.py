@@ -3,7 +3,7 @@
     a = exp(-dt / tau)        h = a * h + (1 - a) * tanh(drive + h @ w_rec + bias)
 
 `reference` is that formula under `lax.scan`, differentiated by JAX. `recur` computes the same with a hand-written
-backward pass, whose two sweeps over time are either the scans below or the Triton kernels of `kernel.py`.
+backward pass, whose two sweeps over time are either the scans below or the Triton kernels of `triton/recurrence.py`.
 """
 
 import importlib
@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-from foxhunt.devices import Device
+from foxhunt.core.devices import Device
 from foxhunt.nn.support import why_no_kernels
 
 Kernel = Literal["scan", "fused"]
@@ -122,7 +122,7 @@ _with_row = partial(jax.lax.dynamic_update_index_in_dim, axis=0, allow_negative_
 def _sweeps(kernel: Kernel) -> tuple[Any, Any]:
     if kernel == "scan":
         return sweep_forward, sweep_back
-    fused = importlib.import_module("foxhunt.nn.kernel")
+    fused = importlib.import_module("foxhunt.nn.triton.recurrence")
     return fused.sweep_forward, fused.sweep_back
 
 

@@ -3,7 +3,7 @@
 import importlib
 from functools import cache
 
-from foxhunt.devices import Device
+from foxhunt.core.devices import Device
 
 
 def why_no_bfloat16(device: Device) -> str | None:
@@ -21,7 +21,7 @@ def why_no_kernels(device: Device) -> str | None:
 @cache
 def _import_failure() -> str | None:
     try:
-        importlib.import_module("foxhunt.nn.launch")
+        importlib.import_module("foxhunt.nn.triton.launch")
     except Exception as error:  # Mismatched versions of JAX, Triton and jax-triton fail with errors of any type.
         return f"jax-triton, from the `cuda` extra, did not import ({type(error).__name__}: {error})"
     return None

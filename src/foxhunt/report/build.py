@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from foxhunt.errors import StoreError
+from foxhunt.core.errors import StoreError
 from foxhunt.report import forecasts, provenance, trading, training
 from foxhunt.report.folder import read_health, read_summary
 from foxhunt.report.headline import Summary, headline

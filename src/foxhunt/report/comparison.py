@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from foxhunt.evidence.wording import counted
+from foxhunt.core.text import counted
 from foxhunt.report import charts
 from foxhunt.report.charts import FOX, GREY, PERCENT, axis, dots, line, plain
 from foxhunt.report.folder import read_summary, read_table

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foxhunt.errors import StoreError
+from foxhunt.core.errors import StoreError
 
 Health = dict[str, np.ndarray]
 """One stage's figures by name, of shape (epochs, members, ...). `epoch` has the first axis only."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foxhunt.core.text import counted
 from foxhunt.data.series import Floats
-from foxhunt.evidence.wording import counted
 from foxhunt.report.charts import FOX, GREY, INK, PERCENT, Trace, axis, bars, colour, dots, faint, line
 from foxhunt.report.distribution import QUANTILES, distribution
 from foxhunt.report.folder import column_names, read_table

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from foxhunt.evidence.wording import counted, days_text, percent
+from foxhunt.core.text import counted, days_text, percent
 
 Summary = dict[str, Any]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import jinja2
 
-from foxhunt.errors import StoreError
-from foxhunt.evidence.wording import strict
+from foxhunt.core.errors import StoreError
+from foxhunt.core.text import strict
 
 
 @dataclass(frozen=True)

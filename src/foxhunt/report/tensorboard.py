@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from foxhunt.errors import ConfigError, StoreError
+from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.report.folder import figures, member_names, read_health
 
 

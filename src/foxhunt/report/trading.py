@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from foxhunt.evidence.cautions import BASELINES
+from foxhunt.core.text import counted
 from foxhunt.evidence.metrics import drawdown
-from foxhunt.evidence.wording import counted
+from foxhunt.evidence.warnings import BASELINES
 from foxhunt.report import charts
 from foxhunt.report.charts import BLUE, FOX, GREY, INK, PERCENT, PLUM, RED, TEAL, axis, band, bars, dots, line
 from foxhunt.report.folder import read_table

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from foxhunt.errors import ConfigError, StoreError
-from foxhunt.store.files import FORMAT, read_json, sole_use, write_json, writing
+from foxhunt.core.errors import ConfigError, StoreError
+from foxhunt.core.files import FORMAT, read_json, sole_use, write_json, writing
 
 SWEEP_RECORD, SWEEP_TRIALS = "sweep.json", "trials"
 """What a sweep's folder holds instead of a run."""

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import PyTree
 
-from foxhunt.errors import StoreError
-from foxhunt.programs import Health
-from foxhunt.stopping import catching_signals
-from foxhunt.store.files import write_bytes, writing
+from foxhunt.core.errors import StoreError
+from foxhunt.core.files import write_bytes, writing
+from foxhunt.core.stopping import catching_signals
 from foxhunt.store.tensors import load_tree, save_tree
-from foxhunt.training import Watcher
+from foxhunt.training.compilation import Health
+from foxhunt.training.trainer import Watcher
 
 _BY_VALIDATION_ROW = ("best.outputs", "best.targets.value", "best.targets.known")
 """Earlier releases stored these with no padding after the last row that is scored."""

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from foxhunt._version import __version__
+from foxhunt.core.errors import StoreError
+from foxhunt.core.files import FORMAT, read_json, write_json
 from foxhunt.data.settings import DataSettings
-from foxhunt.errors import StoreError
-from foxhunt.features.stream import Features
+from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.settings import ForecasterSettings
-from foxhunt.market.terms import Terms
-from foxhunt.model import Model, Origin, forecast_width
-from foxhunt.store.files import FORMAT, read_json, write_json
+from foxhunt.market.rules import TradingRules
+from foxhunt.model.inference import Model, Origin, forecast_width
 from foxhunt.store.folder import explain_absence
 from foxhunt.store.tensors import digest, layout_fingerprint, load_tree, save_tree
 from foxhunt.trader import committee
-from foxhunt.trader.course import shape_of
 from foxhunt.trader.settings import TraderSettings
+from foxhunt.trader.training_set import shape_of
 
 _WEIGHTS = "weights.safetensors"
 _CARD = "model.json"
@@ -32,7 +32,7 @@ def save_model(folder: Path, model: Model) -> None:
         "weights_checksum": save_tree(folder / _WEIGHTS, tensors, {}),
         "features": {**asdict(model.features), "names": model.features.names},
         "lot": model.lot,
-        "terms": asdict(model.terms),
+        "terms": asdict(model.rules),
         "origin": {**vars(model.origin), "reading": model.origin.reading.model_dump(mode="json")},
         "forecaster": model.forecaster.model_dump(mode="json"),
         "trader": model.trader.model_dump(mode="json"),
@@ -64,10 +64,10 @@ def _build(folder: Path, card: dict[str, Any]) -> tuple[Model, str]:
         odd = sorted(set(features.names) ^ set(stored["names"])) or ["their order"]
         raise StoreError(f"The model in {folder} has other features than this foxhunt computes: {', '.join(odd)}.")
     forecaster, trader = ForecasterSettings(**card["forecaster"]), TraderSettings(**card["trader"])
-    terms = Terms(**{**card["terms"], "levels": tuple(card["terms"]["levels"])})
+    rules = TradingRules(**{**card["terms"], "levels": tuple(card["terms"]["levels"])})
     like = {
         "forecaster": ensemble.blank(forecaster, len(features.names)),
-        "trader": committee.blank(trader, shape_of(features.names, forecast_width(forecaster, trader), terms)),
+        "trader": committee.blank(trader, shape_of(features.names, forecast_width(forecaster, trader), rules)),
     }
     tensors, _, checksum = load_tree(folder / _WEIGHTS, like)
     if layout_fingerprint(tensors, features.names) != card["layout_fingerprint"]:
@@ -76,5 +76,5 @@ def _build(folder: Path, card: dict[str, Any]) -> tuple[Model, str]:
         )
     origin = Origin(**{**card["origin"], "reading": DataSettings(**card["origin"]["reading"])})
     return Model(
-        features, forecaster, trader, terms, card["lot"], tensors["forecaster"], tensors["trader"], origin
+        features, forecaster, trader, rules, card["lot"], tensors["forecaster"], tensors["trader"], origin
     ), checksum

@@ -12,8 +12,8 @@ from jaxtyping import PyTree
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from foxhunt.errors import StoreError
-from foxhunt.store.files import FORMAT, require_known_format, write_bytes
+from foxhunt.core.errors import StoreError
+from foxhunt.core.files import FORMAT, require_known_format, write_bytes
 
 
 def named(tree: PyTree) -> dict[str, Any]:

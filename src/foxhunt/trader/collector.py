@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from foxhunt.market import tape
+from foxhunt.market import transitions
+from foxhunt.trader.data import Part, TraderData, allowed_values
 from foxhunt.trader.policy import Values, unpack
-from foxhunt.trader.world import Part, World, allowed_values
 
 DRAWS = 4
 """Uniform numbers that one episode needs for a step."""
@@ -34,21 +34,21 @@ def random_rows(part: Part, uniform: Array) -> Array:
 
 def act(
     levels: tuple[float, ...],
-    world: World,
+    data: TraderData,
     lot: Array,
     episodes: Episodes,
     values: Values,
     explore: tuple[Array, Array] | None = None,
 ) -> Moves:
     """Every episode's best action and its outcome. `explore` says which take a random one, and by what uniform draw."""
-    q = jax.vmap(partial(allowed_values, levels, world, lot))(values, episodes.row, episodes.held)
+    q = jax.vmap(partial(allowed_values, levels, data, lot))(values, episodes.row, episodes.held)
     action = q.argmax(1).astype(jnp.int32)
     if explore is not None:
         random = jnp.minimum((explore[1] * q.shape[1]).astype(jnp.int32), q.shape[1] - 1)
-        action = jnp.where(explore[0] & ~world.tape.closing[episodes.row], random, action)
-    step = jax.vmap(tape.step, (None, 0, None, 0, 0, 0))
-    after, reward = step(world.tape, episodes.row, lot, episodes.held, *unpack(levels, action))
-    return Moves(action, after, reward * world.unit[episodes.row])
+        action = jnp.where(explore[0] & ~data.transitions.closing[episodes.row], random, action)
+    step = jax.vmap(transitions.step, (None, 0, None, 0, 0, 0))
+    after, reward = step(data.transitions, episodes.row, lot, episodes.held, *unpack(levels, action))
+    return Moves(action, after, reward * data.inverse_volatility[episodes.row])
 
 
 def advance(

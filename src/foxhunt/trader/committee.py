@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from foxhunt.devices import Device, tuned
-from foxhunt.trader.course import Course
+from foxhunt.core.devices import Device, tuned
 from foxhunt.trader.inputs import Scales, blank_scales, standardise
 from foxhunt.trader.network import Network, Shape
 from foxhunt.trader.policy import Values, acting_values
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.training import Trainer
+from foxhunt.trader.training_set import TrainingSet
+from foxhunt.training.trainer import Trainer
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _CHUNK = 4096
@@ -45,12 +45,12 @@ def blank(settings: TraderSettings, shape: Shape) -> Committee:
     return Committee(jax.eval_shape(jax.vmap(partial(Network, settings, shape)), keys), blank_scales(shape.inputs))
 
 
-def fit(course: Course, trainer: Trainer) -> list[Committee]:
+def fit(training_set: TrainingSet, trainer: Trainer) -> list[Committee]:
     """One committee for each fold."""
-    networks, seeds = trainer.train("trader", *course), course.learner.settings.seeds
+    networks, seeds = trainer.train("trader", *training_set), training_set.learner.settings.seeds
     return [
-        Committee(_pick(networks, slice(first, first + seeds)), _pick(course.members.scales, first))
-        for first in range(0, len(course.members.fold), seeds)
+        Committee(_pick(networks, slice(first, first + seeds)), _pick(training_set.members.scales, first))
+        for first in range(0, len(training_set.members.fold), seeds)
     ]
 
 

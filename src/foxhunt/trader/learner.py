@@ -11,12 +11,12 @@ import optax
 from jaxtyping import Array
 
 from foxhunt.nn import signal
-from foxhunt.nn.narrow import Precision
+from foxhunt.nn.precision import Precision
 from foxhunt.trader import collector, health, losses, optimizer, replay, validation
-from foxhunt.trader.network import Network, Shape, cap_weights, narrowed, new_directions
+from foxhunt.trader.data import Member, TraderData, labels_within, observe
+from foxhunt.trader.network import Network, Shape, cap_weights, in_precision, new_directions
 from foxhunt.trader.policy import Values, acting_values, mean_values
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.trader.world import Member, World, labels_within, observe
 
 _STREAM = 2
 """Keeps the trader's random numbers apart from the forecaster's."""
@@ -77,7 +77,7 @@ class TraderLearner:
     def _updates(self) -> int:
         return self.settings.epochs * self.settings.updates_per_epoch
 
-    def start(self, member: Member, data: World) -> State:
+    def start(self, member: Member, data: TraderData) -> State:
         settings = self.settings
         network_key, row_key = jax.random.split(_key(member, -1))
         network = Network(settings, self.shape, network_key)
@@ -97,24 +97,24 @@ class TraderLearner:
             kept=validation.Kept(target, jnp.zeros((), jnp.int32), jnp.zeros(validation.STRETCHES)),
         )
 
-    def update(self, member: Member, world: World, state: State, draws: Draws) -> tuple[State, health.Entry]:
+    def update(self, member: Member, data: TraderData, state: State, draws: Draws) -> tuple[State, health.Entry]:
         settings, levels, episodes = self.settings, self.shape.levels, state.episodes
         progress, usual = state.step / self._updates, _usual(state.signals)
 
         def as_it_computes(network: Network) -> tuple[Network, tuple]:
             capped, directions = cap_weights(network, state.directions)
-            return narrowed(capped, self.precision), (capped, directions)
+            return in_precision(capped, self.precision), (capped, directions)
 
         online, pull_back, (capped, directions) = jax.vjp(as_it_computes, state.network, has_aux=True)
 
         # Sample. Beta reaches 1 halfway, since skewed rewards bias the values until it does.
         beta = jnp.minimum(_FIRST_BETA + 2 * (1 - _FIRST_BETA) * progress, 1)
         place, batch, weight = replay.sample(state.replay, draws.jitter, beta)
-        x, acting, following = self._look(member, world, online, episodes.row, batch.row)
+        x, acting, following = self._look(member, data, online, episodes.row, batch.row)
 
         # Learn.
-        target = narrowed(state.target, self.precision)
-        targets = losses.targets_of(settings, world, member, batch, following, target, draws.hindsight, draws.next_tau)
+        target = in_precision(state.target, self.precision)
+        targets = losses.targets_of(settings, data, member, batch, following, target, draws.hindsight, draws.next_tau)
         mask = losses.bootstrap_mask(member, batch.row, self.every, settings.heads)
         gradient, (td_error, figures) = jax.grad(losses.loss, 1, has_aux=True)(
             settings, online, member, x, batch, targets, weight, mask, draws.tau
@@ -128,10 +128,10 @@ class TraderLearner:
 
         # Act.
         explores = draws.chance[0] < jnp.maximum(1 - 3 * progress, settings.exploration)
-        moves = collector.act(levels, world, member.lot, episodes, acting, (explores, draws.chance[1]))
+        moves = collector.act(levels, data, member.lot, episodes, acting, (explores, draws.chance[1]))
 
         # Store. A new step is taken to be more surprising than usual until it has been learned from.
-        steps = self._steps(member, world, episodes, moves.action)
+        steps = self._steps(member, data, episodes, moves.action)
         state = State(
             step=state.step + 1,
             network=network,
@@ -147,7 +147,7 @@ class TraderLearner:
         )
         return state, health.entry(figures, batch.label, episodes.held, moves)
 
-    def epoch(self, state: State, member: Member, data: World) -> tuple[State, dict[str, Array]]:
+    def epoch(self, state: State, member: Member, data: TraderData) -> tuple[State, dict[str, Array]]:
         settings, draws = self.settings, self._draw(_key(member, state.step))
         state = state._replace(optimizer=optimizer.in_pieces(state.optimizer, state.network))
         state, log = jax.lax.scan(partial(self.update, member, data), state, draws)
@@ -165,7 +165,7 @@ class TraderLearner:
     def result(self, state: State) -> Network:
         return state.kept.network
 
-    def working_bytes(self, data: World) -> int:
+    def working_bytes(self, data: TraderData) -> int:
         settings = self.settings
         rows = validation.STRETCHES * self.stretch + 8 * settings.batch + settings.episodes
         pairs = settings.batch * len(self.shape.levels) * settings.quantiles**2
@@ -177,22 +177,22 @@ class TraderLearner:
         )
 
     def _look(
-        self, member: Member, world: World, online: Network, acting: Array, learning: Array
+        self, member: Member, data: TraderData, online: Network, acting: Array, learning: Array
     ) -> tuple[Array, Values, losses.Following]:
         """The inputs of the rows to learn from, the values to act on, and the decisions that follow the former.
 
         The last two need no gradient, and share one pass through the network.
         """
         count, following = len(acting), learning + self.every
-        x = observe(world, member, jnp.concatenate([acting, following]))
+        x = observe(data, member, jnp.concatenate([acting, following]))
         trunk = online.trunk(x)
         heads = online.heads(x, trunk, member.scales)
         now = jax.tree.map(lambda leaf: leaf[:count], acting_values(self.settings, online, trunk, heads))
         then = jax.tree.map(lambda leaf: leaf[count:], mean_values(heads, self.shape.levels))
-        return observe(world, member, learning), now, losses.Following(following, x[count:], then)
+        return observe(data, member, learning), now, losses.Following(following, x[count:], then)
 
-    def _steps(self, member: Member, world: World, episodes: collector.Episodes, action: Array) -> replay.Steps:
-        labels = labels_within(world, member.train, episodes.row, self.settings.auxiliary_horizon)
+    def _steps(self, member: Member, data: TraderData, episodes: collector.Episodes, action: Array) -> replay.Steps:
+        labels = labels_within(data, member.train, episodes.row, self.settings.auxiliary_horizon)
         return replay.Steps(episodes.row, episodes.held, action, labels)
 
     def _learning_rate(self, step: Array) -> Array:

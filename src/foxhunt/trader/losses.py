@@ -10,12 +10,12 @@ import optax
 from jaxtyping import Array, Float
 
 from foxhunt.features.labels import SKIP
-from foxhunt.market.tape import holding_cost
+from foxhunt.market.transitions import holding_cost
+from foxhunt.trader.data import Member, TraderData, allowed_values
 from foxhunt.trader.network import Distribution, Heads, Network
 from foxhunt.trader.policy import Values, between, mean_values
 from foxhunt.trader.replay import Steps
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.trader.world import Member, World, allowed_values
 
 _OUTLIER = 10.0
 _TILT_PRIOR = 0.003
@@ -46,7 +46,7 @@ class Following(NamedTuple):
 
 def targets_of(
     settings: TraderSettings,
-    world: World,
+    data: TraderData,
     member: Member,
     steps: Steps,
     following: Following,
@@ -58,24 +58,28 @@ def targets_of(
 
     A small trader does not move prices, so the steps marked in `hindsight` can learn from every action without bias.
     """
-    levels, tape = target.shape.levels, world.tape
+    levels, transitions = target.shape.levels, data.transitions
     grid, row, x = np.array(levels, np.float32), steps.row, following.x
     trunk = target.trunk(x)
     heads = target.heads(x, trunk, member.scales)
 
     def from_each_level(values: Values) -> Float[Array, "batch levels actions"]:
-        at_row = jax.vmap(partial(allowed_values, levels, world, member.lot), (None, None, 0))
+        at_row = jax.vmap(partial(allowed_values, levels, data, member.lot), (None, None, 0))
         return jax.vmap(at_row, (0, 0, None))(values, following.row, jnp.asarray(grid))
 
     picks = from_each_level(following.values)
     best = jax.nn.one_hot(picks.argmax(-1), picks.shape[-1], dtype=bool)
     onward = jnp.where(best, from_each_level(mean_values(heads, levels)), 0.0).sum(-1)
 
-    unit = world.unit[row]
-    discount = settings.discount * jnp.where(unit > 0, unit / world.unit[following.row], 0.0)
+    inverse_volatility = data.inverse_volatility[row]
+    discount = settings.discount * jnp.where(
+        inverse_volatility > 0, inverse_volatility / data.inverse_volatility[following.row], 0.0
+    )
     flat = onward[:, levels.index(0)]
-    holding = jax.vmap(holding_cost, (None, 0))(jnp.asarray(grid), tape.holding[row]) * unit[:, None]
-    move, future = tape.move[row] * unit, discount[:, None] * (onward - flat[:, None]) - holding
+    holding = (
+        jax.vmap(holding_cost, (None, 0))(jnp.asarray(grid), transitions.holding[row]) * inverse_volatility[:, None]
+    )
+    move, future = transitions.move[row] * inverse_volatility, discount[:, None] * (onward - flat[:, None]) - holding
     value = discount * (heads.value.mean(1) + flat)
 
     later = None
@@ -92,9 +96,9 @@ def targets_of(
         return Targets(move, value, future, None, later, jnp.where(hindsight[:, None], 1 / len(levels), aimed), None)
 
     orders = grid[None, :] - grid[:, None]
-    filled = jnp.where(orders > 0, tape.through[row, 1, None, None], tape.through[row, 0, None, None])
-    maker = tape.seen.maker[tape.arrival[row]] if tape.met is None else tape.met.maker[row]
-    cost = jnp.where(orders > 0, maker[:, 1, None, None], maker[:, 0, None, None]) * unit[:, None, None]
+    filled = jnp.where(orders > 0, transitions.through[row, 1, None, None], transitions.through[row, 0, None, None])
+    maker = transitions.seen.maker[transitions.arrival[row]] if transitions.met is None else transitions.met.maker[row]
+    cost = jnp.where(orders > 0, maker[:, 1, None, None], maker[:, 0, None, None]) * inverse_volatility[:, None, None]
     outcome = move[:, None] * grid + future
     per_lot = (outcome[:, None, :] - outcome[:, :, None]) / np.where(orders == 0, 1, np.abs(orders)) - cost
     rested, start = steps.action >= len(levels), between(levels, steps.held)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from foxhunt.nn.layers import GRN, Dense, elu
-from foxhunt.nn.narrow import NarrowGRN, Precision, narrow
+from foxhunt.nn.precision import MixedGRN, Precision, to_bfloat16
 from foxhunt.nn.spectral import spectral_cap
 from foxhunt.trader.inputs import Scales
 from foxhunt.trader.settings import TraderSettings
@@ -147,13 +147,15 @@ class Network(eqx.Module):
         return jnp.split(elu(self.hidden(trunk), trunk.dtype), 2, 1)
 
 
-def narrowed(network: Network, precision: Precision) -> Network:
+def in_precision(network: Network, precision: Precision) -> Network:
     """The trunk and the layers that read it in `precision`. The drift and the layers that give values stay float32."""
     if precision == "float32":
         return network
-    blocks = [NarrowGRN(block, fused=precision == "fused") for block in (network.first, network.second)]
+    blocks = [MixedGRN(block, fused=precision == "fused") for block in (network.first, network.second)]
     network = eqx.tree_at(lambda net: [net.first, net.second], network, blocks)
-    return eqx.tree_at(lambda net: [*filter(None, [net.gate]), net.hidden, net.auxiliary], network, replace_fn=narrow)
+    return eqx.tree_at(
+        lambda net: [*filter(None, [net.gate]), net.hidden, net.auxiliary], network, replace_fn=to_bfloat16
+    )
 
 
 def new_directions(network: Network, settings: TraderSettings) -> dict[str, Array]:

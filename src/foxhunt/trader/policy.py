@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from foxhunt.market.fills import Offers, crossing_cost, to_units
-from foxhunt.market.terms import Terms
+from foxhunt.market.rules import TradingRules
 from foxhunt.trader.network import Heads, Network
 from foxhunt.trader.settings import TraderSettings
 
@@ -50,11 +50,16 @@ def between(levels: tuple[float, ...], exposure: Any, xp: Any = jnp) -> Any:
 
 
 def action_values(
-    levels: tuple[float, ...], values: Values, seen: Offers, unit: Array, held: Array, targets: Array | None = None
+    levels: tuple[float, ...],
+    values: Values,
+    seen: Offers,
+    inverse_volatility: Array,
+    held: Array,
+    targets: Array | None = None,
 ) -> Float[Array, " actions"]:
     """Q less the value of being flat, for crossing to each level and then, if allowed, for resting toward each.
 
-    Crossing is worth the resulting position less the known cost of getting there. `seen` has sizes in lots, `unit`
+    Crossing is worth the resulting position less the known cost of getting there. `seen` has sizes in lots, `inverse_volatility`
     turns its costs into volatilities, and `targets` are the levels as the quantity step rounds them.
     """
     advantage = values.advantage
@@ -63,7 +68,7 @@ def action_values(
     else:
         advantage = (between(levels, targets) * advantage).sum(-1)
     orders = targets - held
-    cross = advantage - jax.vmap(crossing_cost, (0, None))(orders, seen) * unit - _INERTIA * abs(orders)
+    cross = advantage - jax.vmap(crossing_cost, (0, None))(orders, seen) * inverse_volatility - _INERTIA * abs(orders)
     if values.resting is None:
         return cross
     here = between(levels, held)
@@ -76,14 +81,18 @@ def unpack(levels: tuple[float, ...], action: Array) -> tuple[Array, Array]:
     return jnp.asarray(levels, jnp.float32)[action % len(levels)], action >= len(levels)
 
 
-def choose(terms: Terms, signal: tuple[Values, Array], seen: Offers, units: Array, lot: Array) -> tuple[Array, Array]:
+def choose(
+    rules: TradingRules, signal: tuple[Values, Array], seen: Offers, units: Array, lot: Array
+) -> tuple[Array, Array]:
     """The best order, as a backtest `Policy`. The signal is a row's values and its `per_volatility`.
 
     While that is 0 the costs cannot be weighed, and the position stays as it is.
     """
-    values, unit = signal
-    targets = to_units(terms, np.array(terms.levels), lot) / lot
-    q = action_values(terms.levels, values, seen._replace(size=seen.size / lot), unit, units / lot, targets)
+    values, inverse_volatility = signal
+    targets = to_units(rules, np.array(rules.levels), lot) / lot
+    q = action_values(
+        rules.levels, values, seen._replace(size=seen.size / lot), inverse_volatility, units / lot, targets
+    )
     action = jnp.argmax(q)
     target = jnp.where(np.arange(len(targets)) == action % len(targets), targets, 0.0).sum()
-    return jnp.where(unit > 0, target, units / lot), action >= len(targets)
+    return jnp.where(inverse_volatility > 0, target, units / lot), action >= len(targets)

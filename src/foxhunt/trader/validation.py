@@ -8,10 +8,10 @@ from jaxtyping import Array, Float
 
 from foxhunt.features.labels import SKIP
 from foxhunt.trader.collector import Episodes, act
+from foxhunt.trader.data import Member, TraderData, labels_within, observe
 from foxhunt.trader.network import Network
 from foxhunt.trader.policy import Values, acting_values
 from foxhunt.trader.settings import TraderSettings
-from foxhunt.trader.world import Member, World, labels_within, observe
 
 STRETCHES = 128
 
@@ -31,26 +31,26 @@ def stretch_length(decisions: int) -> int:
 
 
 def validate(
-    settings: TraderSettings, every: int, length: int, network: Network, member: Member, world: World
+    settings: TraderSettings, every: int, length: int, network: Network, member: Member, data: TraderData
 ) -> tuple[Float[Array, " stretches"], dict[str, Array]]:
     """Mean reward on each of many stretches of `length` decisions spread over the part, and held-out figures."""
     part = member.validation
     room = jnp.maximum(part.last - (length - 1) * every - part.first, 0)
     starts = part.first + (jnp.linspace(0, 1, STRETCHES) * room).astype(jnp.int32)
     rows = jnp.minimum(starts + every * jnp.arange(length)[:, None], part.last)
-    x = observe(world, member, rows.ravel())
+    x = observe(data, member, rows.ravel())
     trunk = network.trunk(x)
     heads = network.heads(x, trunk, member.scales)
     values = acting_values(settings, network, trunk, heads)
 
     def decide(held: Array, now: tuple[Array, Values]) -> tuple[Array, Array]:
-        moves = act(network.shape.levels, world, member.lot, Episodes(now[0], held), now[1])
+        moves = act(network.shape.levels, data, member.lot, Episodes(now[0], held), now[1])
         return moves.after, jnp.stack([moves.reward, abs(moves.after - held)])
 
     by_step = jax.tree.map(lambda leaf: leaf.reshape(length, STRETCHES, *leaf.shape[1:]), values)
     reward, turnover = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))[1].swapaxes(0, 1)
 
-    labels = labels_within(world, part, rows.ravel(), settings.auxiliary_horizon)
+    labels = labels_within(data, part, rows.ravel(), settings.auxiliary_horizon)
     labelled = jnp.maximum((labels != SKIP).sum(), 1)
     return reward.mean(0), {
         "validation_reward": reward.mean(),

@@ -1,0 +1,247 @@
+"""The `foxhunt` command. Results go to standard output; progress, warnings and errors to standard error."""
+
+import json as json_text
+import os
+import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
+
+import foxhunt
+from foxhunt.api import Edge
+from foxhunt.cli import live
+from foxhunt.cli.flags import Device, Reading, Trading, Training, options
+from foxhunt.cli.sweep import sweep
+from foxhunt.core.errors import ConfigError, DataWarning, FoxhuntError, TrainingError
+from foxhunt.core.text import printable
+
+app = App(
+    name="foxhunt",
+    help="Train a forecaster and a trader on your own bars or order books, and see if they earn money after costs.",
+    version=foxhunt.__version__,
+    default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+
+
+@app.command(sort_key=0)
+def demo(*, out: Path = Path("runs/demo"), training: Training | None = None) -> None:
+    """Do the whole job on a simulated market.
+
+    Args:
+        out: The run folder to write.
+    """
+    _show(foxhunt.demo(out, progress=True, **options(training)))
+
+
+@app.command(sort_key=1)
+def inspect(*data: str, json: bool = False, config: Path | None = None, reading: Reading | None = None) -> None:
+    """Say what is read from the data, and how.
+
+    Args:
+        data: Files, folders or globs.
+        json: Print JSON.
+        config: A TOML file of settings.
+    """
+    found = foxhunt.inspect(list(data), config=config, **options(reading))
+    if json:
+        print(json_text.dumps(found, indent=2))
+        return
+    for name, value in found.items():
+        if name != "notes" and value not in (None, [], {}, "") and value is not False:
+            print(printable(f"{name.replace('_', ' '):<18}{_words(value)}"))
+    for note in found["notes"]:
+        print(printable(f"- {note}"))
+
+
+@app.command(sort_key=2)
+def run(
+    *data: str,
+    out: Path,
+    training: Training | None = None,
+    trading: Trading | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Train walk-forward, and judge the result out of sample after costs.
+
+    Args:
+        data: Files, folders or globs of one instrument.
+        out: The run folder to write.
+    """
+    _show(foxhunt.run(list(data), out, progress=True, **options(training, trading, reading)))
+
+
+@app.command(sort_key=3)
+def forecast(*data: str, out: Path, training: Training | None = None, reading: Reading | None = None) -> None:
+    """Train and score the forecaster alone.
+
+    Args:
+        data: Files, folders or globs of one instrument.
+        out: The folder to write.
+    """
+    _show(foxhunt.forecast(list(data), out, progress=True, **options(training, reading)))
+
+
+@app.command(sort_key=4)
+def predict(
+    run: Path,
+    /,
+    *data: str,
+    out: Path | None = None,
+    report: Path | None = None,
+    start: str | None = None,
+    holdout: bool = False,
+    max_units: float | None = None,
+    device: Device = "auto",
+    overwrite: bool = False,
+    reading: Reading | None = None,
+) -> None:
+    """Run a saved model on any data, starting flat.
+
+    Args:
+        run: A run folder.
+        data: Files, folders or globs of one instrument.
+        out: The Parquet or CSV file for the decisions.
+        report: A folder for the evidence and the report.
+        start: The row number or time to start trading at. Earlier rows warm the model up.
+        holdout: Score the study's holdout. The study records that.
+        max_units: Units held at full exposure, instead of the model's.
+        device: Where to compute.
+        overwrite: Replace the file or folder.
+    """
+    if out is None and report is None:
+        raise ConfigError("Say where the result goes: --out FILE.parquet, --report FOLDER, or both.")
+    where = {"start": start, "holdout": holdout, "report": report, "overwrite": overwrite}
+    decisions = foxhunt.predict(run, list(data), out, max_units=max_units, device=device, **where, **options(reading))  # type: ignore[arg-type]
+    if report is not None:
+        _show(foxhunt.open_run(report))
+    if out is not None:
+        print(
+            printable(
+                f"Wrote {len(decisions):,} rows to {out}; their net return is {decisions.net.sum():+.2%} of capital."
+            )
+        )
+
+
+@app.command(sort_key=5)
+def report(run: Path, /, *, tensorboard: bool = False) -> None:
+    """Build a run's report.html again.
+
+    Args:
+        run: A run folder.
+        tensorboard: Also write the health records as TensorBoard events.
+    """
+    opened = foxhunt.open_run(run)
+    if tensorboard:
+        from foxhunt.report.tensorboard import write_tensorboard
+
+        write_tensorboard(run)
+    opened.report()
+    _show(opened)
+
+
+app.command(live.stream, sort_key=6)
+app.command(live.export, sort_key=7)
+app.command(sweep, sort_key=8)
+
+
+@app.command(sort_key=9)
+def simulate(
+    *,
+    out: Path,
+    edge: Edge = "momentum",
+    rows: int = 100_000,
+    seed: int = 0,
+    strength: float | None = None,
+    persistence: float | None = None,
+    volatility: float | None = None,
+    book: bool = False,
+    best_for_bps: float | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a simulated market with a planted edge.
+
+    Args:
+        out: The CSV or Parquet file to write.
+        edge: Bars have momentum or reversion. On books, sweeps pay for resting and imbalance for crossing.
+        rows: Its length.
+        seed: Which path of the market.
+        strength: The hidden drift's variance over the noise's. By default 0.01.
+        persistence: The share of the drift left a bar later. By default 0.98.
+        volatility: Of a bar, as a share of the price. By default 0.001.
+        book: With no edge, write a book instead of bars.
+        best_for_bps: Add the column best_target: the best causal strategy at this one-way cost.
+        overwrite: Replace the file.
+    """
+    market = {"rows": rows, "seed": seed, "strength": strength, "persistence": persistence, "volatility": volatility}
+    foxhunt.simulate(out, edge=edge, book=book, best_for_bps=best_for_bps, overwrite=overwrite, **market)
+    print(printable(f"Wrote {rows:,} simulated rows to {out}."))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit status 2 means bad input or settings, 1 a failure of training, and 130 or 143 a stop by signal."""
+    _keep_compilations()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = lambda message, *_, **__: print(printable(f"warning: {message}"), file=sys.stderr)
+            app(arguments, exit_on_error=False, print_error=False)
+    except (CycloptsError, FoxhuntError) as error:
+        _fail(f"error: {error}", 1 if isinstance(error, TrainingError) else 2)
+    except KeyboardInterrupt:
+        _stop(130, arguments)
+    except SystemExit as end:
+        if end.code != 143:
+            raise
+        _stop(143, arguments)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _keep_compilations() -> None:
+    """Compiling takes as long as a small run's training, so keep its results. JAX's own variables override this."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "foxhunt"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+
+
+def _show(run: foxhunt.Run) -> None:
+    from foxhunt.report.terminal import print_summary
+
+    print_summary(run.summary, Console())
+    for note in (*run.summary["data"]["notes"], *run.summary["assumptions"]):
+        print(printable(f"- {note}"))
+    print(printable(f"Report: {run.folder / 'report.html'}"))
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_words(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ("; " if isinstance(value[0], dict) else ", ").join(map(_words, value))
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _stop(status: int, arguments: list[str] | None) -> NoReturn:
+    """All is saved by now, so a job does not wait for a compilation that other threads may have under way."""
+    if not {"demo", "run", "forecast", "sweep"}.intersection((sys.argv[1:] if arguments is None else arguments)[:1]):
+        sys.exit(status)
+    print("Stopped. Add --resume to the same command to go on.", file=sys.stderr, flush=True)
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(status)

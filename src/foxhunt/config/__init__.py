@@ -1,0 +1,175 @@
+"""All of a job's settings, from a preset, a TOML file and keyword options, each overriding the one before."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import tomli_w
+from pydantic import BaseModel, Field, ValidationError
+
+from foxhunt.core.errors import ConfigError
+from foxhunt.core.settings import Section
+from foxhunt.data.settings import DataSettings
+from foxhunt.evidence.settings import EvidenceSettings
+from foxhunt.forecaster.settings import PRESETS as FORECASTER_PRESETS
+from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.market.settings import MarketSettings, RiskSettings
+from foxhunt.trader.settings import PRESETS as TRADER_PRESETS
+from foxhunt.trader.settings import TraderSettings
+from foxhunt.training.splits import SplitSettings
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+
+OPTIONS = {
+    **{name: (name,) for name in ("preset", "seed", "device", "refit", "study", "holdout")},
+    **{name: ("data", name) for name in DataSettings.model_fields},
+    **{name: ("market", name) for name in MarketSettings.model_fields},
+    "seeds": ("trader", "seeds"),
+    "folds": ("split", "folds"),
+    "horizons": ("forecaster", "horizons"),
+}
+"""Where each keyword option lives in the TOML file. The common ones have a flag of the same name."""
+
+_NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds"}
+_UNKNOWN = object()
+_ADDED_LATER = {"mixed_precision"}
+"""These name a trial only when they are changed, so that stored runs, sweeps and studies keep their names."""
+
+
+class Config(Section):
+    preset: Literal["quick", "standard", "full"] = "standard"
+    """The sizes of the models and of their training. It means the same on every device."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    mixed_precision: bool = True
+    """Train the trader's trunk in bfloat16 on NVIDIA GPUs from Ampere on. Decisions are always made in float32."""
+    refit: bool = False
+    """Ship a model trained on the latest rows too, which no test has judged, instead of the last fold's."""
+    study: str | None = None
+    """The folder that counts the trials made on each data set. By default .foxhunt-study beside the run folder."""
+    holdout: float | None = Field(None, gt=0, lt=1)
+    """The last share of the rows to keep out of this and every later run in the study."""
+    checkpoint_seconds: float = Field(30.0, ge=0)
+    """The least time between checkpoints."""
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    market: MarketSettings = MarketSettings()
+    risk: RiskSettings = RiskSettings()
+    forecaster: ForecasterSettings = ForecasterSettings()
+    trader: TraderSettings = TraderSettings()
+    evidence: EvidenceSettings = EvidenceSettings()
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+    def deciding(self) -> dict[str, Any]:
+        """The settings that decide a run's result, by their dotted names."""
+        unchanged = {name for name in _ADDED_LATER if getattr(self, name) == Config.model_fields[name].default}
+        return dict(_flatten(self.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT | unchanged)))
+
+
+def configure(source: ConfigSource = None, **options: Any) -> Config:
+    """`source` is a TOML file or a dict laid out like one. An option that is None is not set."""
+    given = read_settings(source)
+    if "preset" in given and options.get("preset") not in (None, given["preset"]):
+        given = _without_sizes(given)
+    for name, value in options.items():
+        if name not in OPTIONS:
+            raise ConfigError(f"There is no option {name!r}.{_suggestion(name, OPTIONS)}")
+        if value is not None:
+            given = merge(given, _nest(OPTIONS[name], _as_setting(name, value)))
+    return checked(Config, merge(_sizes(str(given.get("preset", "standard"))), given))
+
+
+def read_settings(source: ConfigSource) -> dict[str, Any]:
+    return dict(source) if isinstance(source, Mapping) else read_toml(source) if source is not None else {}
+
+
+def data_settings(source: ConfigSource, options: Mapping[str, Any]) -> DataSettings:
+    """For a command that only reads data: `options` must all be about reading."""
+    for name in options.keys() - DataSettings.model_fields.keys():
+        raise ConfigError(f"{name!r} is not an option of reading data.{_suggestion(name, DataSettings.model_fields)}")
+    return configure(source, **options).data
+
+
+def checked(model: Any, values: Mapping[str, Any]) -> Any:
+    """`model` made from `values`, or a ConfigError that names every fault."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise ConfigError(" ".join(_explain(model, fault) for fault in error.errors())) from None
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"The settings file {path} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise ConfigError(f"The settings file {path} is not TOML in UTF-8: {error}.") from None
+
+
+def _sizes(preset: str) -> dict[str, dict[str, Any]]:
+    return {
+        "forecaster": FORECASTER_PRESETS.get(preset, {}),
+        "trader": TRADER_PRESETS.get(preset, {}),
+        "split": {"folds": {"quick": 2, "full": 5}.get(preset, SplitSettings().folds)},
+    }
+
+
+def _without_sizes(given: dict[str, Any]) -> dict[str, Any]:
+    """Less what only repeats its own preset. A run's config.toml spells that out, and would override any other."""
+    own = merge(Config().model_dump(), _sizes(str(given["preset"])))
+    return given | {
+        table: {name: value for name, value in given[table].items() if value != own[table].get(name, _UNKNOWN)}
+        for table in _sizes("standard")
+        if isinstance(given.get(table), Mapping)
+    }
+
+
+def _as_setting(name: str, value: Any) -> Any:
+    if name in ("features", "columns") and isinstance(value, str):
+        return (value,)
+    if name == "columns" and isinstance(value, Mapping):
+        return tuple(f"{role}={column}" for role, column in value.items())
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _nest(path: tuple[str, ...], value: Any) -> Any:
+    return {path[0]: _nest(path[1:], value)} if path else value
+
+
+def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in over.items():
+        under = merged.get(name)
+        merged[name] = merge(under, value) if isinstance(under, Mapping) and isinstance(value, Mapping) else value
+    return merged
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _explain(model: type[BaseModel], fault: Any) -> str:
+    name = ".".join(str(part) for part in fault["loc"])
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if fault["type"] == "extra_forbidden":
+        known = [key for key, _ in _flatten(model().model_dump())]
+        moved = [key for key in known if key.rpartition(".")[2] == fault["loc"][-1]]
+        return f"There is no setting {name!r}." + (f" Did you mean {moved[0]}?" if moved else _suggestion(name, known))
+    if fault["type"] == "value_error":
+        return f"In {name}: {message}."
+    return f"{name} is {fault['input']!r}: {message[0].lower()}{message[1:]}."
+
+
+def _suggestion(name: str, known: Any) -> str:
+    close = difflib.get_close_matches(name, list(known), 1)
+    return f" Did you mean {close[0]}?" if close else ""

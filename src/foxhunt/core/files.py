@@ -1,0 +1,97 @@
+"""Writing files so that a crash or a full disk leaves the old one whole."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from foxhunt.core.errors import StoreError
+
+FORMAT = 1
+"""The version of everything in a run folder. Raising it needs a migration from every earlier one."""
+
+
+@contextmanager
+def sole_use(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock file `path`, or raise `refusal` if another process does. The system frees that of one that dies."""
+    lock = FileLock(path, timeout=0)
+    with writing(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise StoreError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusals into a StoreError that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"{path} cannot be written: {error.strerror or error}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Parquet, or CSV if the name ends in .csv or .csv.gz."""
+    name = path.name.lower()
+    with replacing(path) as partial:
+        if name.endswith((".csv", ".csv.gz")):
+            table.to_csv(partial, index=False, compression="gzip" if name.endswith(".gz") else None)
+        else:
+            table.to_parquet(partial, index=False)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object that carries its `format_version`."""
+    try:
+        value = json.loads(path.read_bytes())
+    except OSError as error:
+        raise StoreError(f"{path} cannot be read: {error.strerror}.") from None
+    except ValueError:
+        value = None
+    require_known_format(path, value.get("format_version") if isinstance(value, dict) else None)
+    return value
+
+
+def require_known_format(path: Path, version: Any) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise StoreError(f"{path} is damaged, or was not written by foxhunt.")
+    if version > FORMAT:
+        raise StoreError(
+            f"{path} has format version {version}, but this foxhunt reads up to version {FORMAT}. Upgrade foxhunt."
+        )

@@ -1,0 +1,1 @@
+"""From rows as read to one instrument's rows in time order."""

@@ -1,0 +1,210 @@
+"""The cleaning rules. Whether and how a row is kept depends on that row and earlier ones, never on later ones.
+
+A whole file is refused where so many rows break a rule that its columns cannot mean what they seemed to.
+"""
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.notes import Notes
+from foxhunt.data.roles import PRICES
+from foxhunt.data.rows import Rows
+from foxhunt.data.series import DAY, Floats
+
+_SPLIT_RATIOS = np.log([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+_RECENT_ROWS = 20
+
+
+def clean(rows: Rows, notes: Notes) -> Rows:
+    """One contract's rows, which are in time order. None may be left."""
+    if "funding" in rows.columns:
+        rows = rows.having(funding=np.nan_to_num(rows.columns["funding"]))
+    rows = _clean_book(rows, notes) if rows.kind == "book" else _clean_bars(rows, notes)
+    if rows.kind != "bars":
+        notes.count("repeated_stamps", np.sum(rows.time[1:] == rows.time[:-1]))
+    return rows
+
+
+def _keep(rows: Rows, kept: np.ndarray) -> Rows:
+    """Funding that falls on a dropped row is still paid, on the next row."""
+    result = rows.take(kept)
+    if "funding" not in rows.columns or len(result) == len(rows):
+        return result
+    next_kept = np.cumsum(kept) - kept
+    return result.having(funding=np.bincount(next_kept, rows.columns["funding"], len(result) + 1)[: len(result)])
+
+
+def _clean_bars(rows: Rows, notes: Notes) -> Rows:
+    if "bid" in rows.columns:
+        # MetaTrader's ticks leave a side empty while it has not changed.
+        bid, ask = (pd.Series(rows.columns[side]).ffill().to_numpy() for side in ("bid", "ask"))
+        quoted = ~np.isnan(rows.columns["bid"]) | ~np.isnan(rows.columns["ask"])
+        rows = rows.having(close=np.where(quoted, (bid + ask) / 2, np.nan), spread=ask - bid, bid=None, ask=None)
+    rows = _without_zero_markers(rows, notes)
+    priced = ~np.isnan(rows.columns["close"])
+    notes.count("missing_prices", len(rows) - np.count_nonzero(priced))
+    rows = _keep(rows, priced)
+    if not len(rows):
+        return rows
+    if rows.kind == "bars":
+        rows = _without_duplicates(rows, notes)
+    rows = _with_sound_range(rows, notes)
+    if (volume := rows.columns.get("volume")) is not None:
+        rows = rows.having(volume=_sound_volume(volume, notes))
+    if (spread := rows.columns.get("spread")) is not None:
+        rows = rows.having(spread=_sound_spread(spread, rows.label, notes))
+    return rows
+
+
+def _without_zero_markers(rows: Rows, notes: Notes) -> Rows:
+    """Vendors write 0 for "no price". It is a real price only if the market has been within a few moves of it."""
+    names = [name for name in PRICES if name in rows.columns]
+    if all(rows.columns[name].all() for name in names):
+        return rows
+    prices = pd.DataFrame({name: rows.columns[name] for name in names})
+    zero = prices == 0
+    others = prices.mask(zero)
+    close = others["close"]
+    moves = close.dropna().diff().abs().rolling(_RECENT_ROWS, min_periods=1).max().reindex(close.index).ffill()
+    reach = 3 * np.fmax(moves, others.max(axis=1) - others.min(axis=1))
+    distance = np.fmin(close.ffill().abs(), others.abs().min(axis=1))
+    real = (distance <= reach) | (others < 0).any(axis=1).cummax()
+    marker = zero.to_numpy() & ~real.to_numpy()[:, None]
+    notes.count("zero_prices", marker.any(axis=1).sum())
+    return rows.having(**{name: np.where(marker[:, i], np.nan, rows.columns[name]) for i, name in enumerate(names)})
+
+
+def _without_duplicates(rows: Rows, notes: Notes) -> Rows:
+    repeated = np.concatenate([[False], rows.time[1:] == rows.time[:-1]])
+    if not repeated.any():
+        return rows
+    close = rows.columns["close"]
+    conflicts = np.flatnonzero(repeated & (close != np.roll(close, 1)))
+    if len(conflicts) > max(3, len(rows) // 5):
+        raise DataError(
+            f"{rows.label}: {len(conflicts):,} of {len(rows):,} bars repeat a stamp with another price, first at "
+            f"{pd.Timestamp(rows.time[conflicts[0]])}. If there are several instruments, name their column with "
+            "--columns symbol=NAME and choose with --symbol. If the time of day is in a column of its own, "
+            "pass --columns date=NAME,time=NAME."
+        )
+    notes.count("duplicates", repeated.sum())
+    return rows.take(~repeated)
+
+
+def _with_sound_range(rows: Rows, notes: Notes) -> Rows:
+    """A missing open becomes the bar's own close: the previous close is a price that an order can no longer get."""
+    close = rows.columns["close"]
+    absent = [name for name in PRICES if name not in rows.columns]
+    if rows.kind == "ticks":
+        notes.say(
+            "Each tick is a bar of one price. Trades bounce between bid and ask, which looks like an edge unless the "
+            "costs cover the spread: --resample joins ticks into bars."
+        )
+    elif absent:
+        fills = ", so orders fill at the next close" if "open" in absent else ""
+        notes.say(f"There is no {' or '.join(absent)} column{fills}.")
+    opens = rows.columns.get("open", close)
+    high = rows.columns["high"] if "high" in rows.columns else np.fmax(opens, close)
+    low = rows.columns["low"] if "low" in rows.columns else np.fmin(opens, close)
+    if ((high >= opens) & (high >= close) & (low <= opens) & (low <= close)).all():
+        return rows.having(open=opens, high=high, low=low)
+
+    inverted = high < low
+    outside = ~inverted & ((np.fmax(opens, close) > high) | (np.fmin(opens, close) < low))
+    if np.sum(inverted | outside) > max(3, len(rows) // 2):
+        raise DataError(
+            f"{rows.label}: in {np.sum(inverted | outside):,} of {len(rows):,} bars, high and low do not enclose open "
+            "and close, so the columns are not what they seem. Name them with --columns, as in "
+            "--columns open=2,high=3,low=4,close=5."
+        )
+    notes.count("repaired_prices", np.sum(np.isnan(opens) | np.isnan(high) | np.isnan(low)))
+    notes.count("high_below_low", inverted.sum())
+    notes.count("outside_range", outside.sum())
+    prices = (opens, high, low, close)
+    return rows.having(
+        open=np.where(np.isnan(opens), close, opens), high=np.fmax.reduce(prices), low=np.fmin.reduce(prices)
+    )
+
+
+def _sound_volume(volume: Floats, notes: Notes) -> Floats | None:
+    positive = np.count_nonzero(volume > 0)
+    if not positive:
+        notes.say("The volume is zero or empty throughout, so there is none.")
+        return None
+    if positive == len(volume):
+        return volume
+    known = volume >= 0
+    notes.count("missing_volume", np.sum(~known))
+    notes.count("zero_volume", known.sum() - positive)
+    return np.where(known, volume, 0.0)
+
+
+def _sound_spread(spread: Floats, label: str, notes: Notes) -> Floats | None:
+    if np.sum(spread < 0) > max(3, len(spread) // 2):
+        raise DataError(f"{label}: the spread is negative in most rows, so bid and ask are swapped. See --columns.")
+    if not (spread > 0).any():
+        notes.say("The spread is zero or empty throughout, so there is none.")
+        return None
+    known = spread >= 0
+    notes.count("missing_spread", np.sum(~known))
+    notes.count("zero_spread", np.sum(spread == 0))
+    return spread if known.all() else pd.Series(spread).where(known).ffill().fillna(0.0).to_numpy()
+
+
+def _clean_book(rows: Rows, notes: Notes) -> Rows:
+    columns: dict[str, np.ndarray] = {}
+    empty_level, disordered = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    for side, outwards in (("bid", -1), ("ask", 1)):
+        price, size = rows.columns[f"{side}_price"], rows.columns[f"{side}_size"]
+        usable = ~np.isnan(price) & (size > 0)
+        empty_level |= ~usable[:, 1:].all(axis=1)
+        wrong = usable[:, 1:] & usable[:, :-1] & (outwards * np.diff(price) < 0)
+        disordered |= wrong.any(axis=1)
+        usable[:, 1:] &= ~wrong
+        usable = np.logical_and.accumulate(usable, axis=1)
+        whole = usable.all()
+        columns[f"{side}_price"] = price if whole else np.where(usable, price, np.nan)
+        columns[f"{side}_size"] = size if whole else np.where(usable, size, 0.0)
+    if "trade_price" in rows.columns:
+        price, size = rows.columns["trade_price"], np.nan_to_num(rows.columns["trade_size"])
+        none = np.isnan(price) | ((price == 0) & (size == 0))
+        columns |= {"trade_price": np.where(none, np.nan, price), "trade_size": np.where(none, 0.0, size)}
+
+    bid, ask = columns["bid_price"][:, 0], columns["ask_price"][:, 0]
+    for broken, what in ((bid > ask, "the bid is above the ask"), (disordered, "the levels are not best first")):
+        if broken.sum() > max(3, 0.9 * len(rows)):
+            raise DataError(
+                f"{rows.label}: {what} in {broken.sum():,} of {len(rows):,} books, so the columns are not what they "
+                "seem. Name them with --columns, as in --columns bid_price_1=NAME."
+            )
+    kept = bid < ask
+    notes.count("empty_levels", np.sum(empty_level & kept))
+    notes.count("disordered_levels", np.sum(disordered & kept))
+    notes.count("crossed", np.sum(bid > ask))
+    notes.count("locked", np.sum(bid == ask))
+    notes.count("one_sided", np.sum(np.isnan(bid) | np.isnan(ask)))
+    return _keep(rows.having(**columns), kept)
+
+
+def flag_splits(rows: Rows, notes: Notes) -> None:
+    """Note overnight jumps by a round ratio that dwarf the usual move. Nothing is changed."""
+    close = rows.columns["close"]
+    midnights = np.arange(rows.time[0] // DAY + 1, rows.time[-1] // DAY + 1) * DAY
+    mornings = np.unique(np.searchsorted(rows.time, midnights))
+    if not len(mornings) or rows.columns["low"].min() <= 0:
+        return
+    jumps = np.log(close[mornings - 1] / rows.columns["open"][mornings])
+    nearest = np.abs(np.abs(jumps)[:, None] - _SPLIT_RATIOS).argmin(axis=1)
+    days = np.abs(np.diff(np.log(close[np.append(mornings - 1, -1)])))
+    usual = np.median(days) if len(days) > 2 else 0.0
+    found = np.flatnonzero((np.abs(np.abs(jumps) - _SPLIT_RATIOS[nearest]) < 0.06) & (np.abs(jumps) > 8 * usual))
+    notes.count("possible_splits", len(found))
+    for i in found[:5]:
+        ratio = f"{np.exp(_SPLIT_RATIOS[nearest[i]]):.3g}"
+        row, name = mornings[i], f"{ratio}-for-1" if jumps[i] > 0 else f"1-for-{ratio}"
+        notes.say(
+            f"On {pd.Timestamp(rows.time[row]).date()} the price jumps from {close[row - 1]:g} to "
+            f"{rows.columns['open'][row]:g}, like an unadjusted {name} split. If it is one, use adjusted prices: "
+            "the jump would count as profit or loss."
+        )

@@ -1,0 +1,1 @@
+"""Numbers, dates and stamps as people spell them."""

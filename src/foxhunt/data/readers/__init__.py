@@ -1,0 +1,1 @@
+"""From files and tables to rows whose columns have known meanings."""

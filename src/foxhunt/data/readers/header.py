@@ -1,0 +1,122 @@
+"""Finding the separator, the header and the first data row among the first lines of a text file."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.notes import quoted
+from foxhunt.data.parsing.stamps import looks_like_clock, looks_like_stamp
+from foxhunt.data.roles import is_known_name
+from foxhunt.data.table import check_width
+
+SEARCHED_LINES = 200
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*(e[-+]?\d+)?\s?[kmb%]?\W{0,2}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Head:
+    separator: str
+    names: list[str]
+    tickers: list[str]
+    start: int
+    """The index of the first data line."""
+    title: str
+    skipped: int
+    """Lines above the data that are neither blank nor the header."""
+    sample: list[list[str]]
+
+
+def split(line: str, separator: str) -> list[str]:
+    try:
+        row = next(
+            csv.reader([line.strip(" ") if separator == " " else line], delimiter=separator, skipinitialspace=True)
+        )
+    except (csv.Error, StopIteration):
+        return [line]
+    return [cell.strip() for cell in row]
+
+
+def find_head(lines: list[str], label: str) -> Head:
+    """Of the separators, take the one that gives the most known column names, else the first that gives a table."""
+    heads = [head for separator in _SEPARATORS if (head := _head(lines, separator, label))]
+    if heads:
+        return max(heads, key=lambda head: (_known(head.names) * (head.separator != " "), _is_regular(head)))
+    text = next((line for line in lines if line.strip()), None)
+    if text is None:
+        raise DataError(f"{label}: the file is empty. Export or fetch it again.")
+    if any(_known(split(line, separator)) > 1 for line in lines for separator in _SEPARATORS[:-1]):
+        raise DataError(f"{label}: there is a header, but no data rows with a time and a number below it.")
+    raise DataError(
+        f"{label}: no table with a time and a price was found in the first {SEARCHED_LINES} lines. "
+        f"Line {lines.index(text) + 1} reads {quoted(text)}."
+    )
+
+
+def _known(cells: list[str]) -> int:
+    return sum(map(is_known_name, cells))
+
+
+def _is_regular(head: Head) -> bool:
+    return 2 * sum(len(row) == len(head.names) for row in head.sample) > len(head.sample)
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 80 and (bool(_NUMBER.fullmatch(cell)) or looks_like_stamp(cell) or looks_like_clock(cell))
+
+
+def _head(lines: list[str], separator: str, label: str) -> Head | None:
+    if not any(separator in line for line in lines):
+        return None
+    rows = [split(line, separator) for line in lines]
+    if separator != " ":
+        check_width(label, max(map(len, rows)))
+    values = [sum(map(_is_value, row[:64])) for row in rows]
+    data = [i for i, count in enumerate(values) if count >= 2 and not lines[i].startswith("#")]
+    if not data and separator != " " and max(map(_known, rows)) > 1:
+        # Under a clear header, stamps with words for prices are still rows, and get their own message.
+        data = [i for i, count in enumerate(values) if count and len(rows[i]) > 1]
+    if not data:
+        return None
+    width = Counter(len(rows[i]) for i in data).most_common(1)[0][0]
+    typical = next(i for i in data if len(rows[i]) == width)
+    # A title can hold a date and a number too, so the header is sought above the first row of the usual width.
+    named = [(_known(rows[i]), i) for i in range(typical) if values[i] < 2 and 2 * len(rows[i]) > width]
+    known, header = max(named, default=(0, -1))
+    if not known:
+        # A title fills one cell of its row, and a header all but perhaps the first.
+        full = (i for _, i in reversed(named) if len(rows[i]) == width and 2 * sum(map(bool, rows[i][1:])) >= width - 1)
+        header = next((i for i in full if not values[i]), -1)
+    start = next((i for i in range(header + 1, typical) if _starts_data(rows[i], values[i], header >= 0)), typical)
+    if [cell for cell in rows[start] if cell] == [str(i) for i in range(sum(map(bool, rows[start])))]:
+        start += 1  # The header that pandas writes for columns without names.
+    sample = [row for row in rows[start:] if any(row)]
+    if not sample or (separator == " " and not any(map(looks_like_stamp, sample[0]))):
+        return None
+
+    names = _fit(rows[header], width, sample[0]) if header >= 0 else [""] * width
+    above = [i for i in range(start) if i != header and any(rows[i])]
+    tickers = next((rows[i] for i in above if rows[i][0].lower() == "ticker" and len(rows[i]) == len(names)), [])
+    if tickers:
+        # yfinance: the first cell of each header row names the row, and a third row names the time column.
+        index = next((rows[i][0] for i in above if i > header and not any(rows[i][1:])), "Date")
+        names, tickers, above = [index, *names[1:]], ["", *tickers[1:]], []
+    return Head(separator, names, tickers, start, "\n".join(lines[i] for i in above), len(above), sample)
+
+
+def _starts_data(row: list[str], values: int, below_header: bool) -> bool:
+    """A first row that is broken or half empty is still data, to be counted or reported."""
+    return bool(values) and (looks_like_stamp(row[0]) or (below_header and _is_value(row[0])))
+
+
+def _fit(names: list[str], width: int, first_row: list[str]) -> list[str]:
+    """Square the header with the rows, where only empty cells or R's unnamed first column make them differ."""
+    while len(names) > width and not names[-1]:
+        names = names[:-1]
+    if len(names) < width and not any(first_row[len(names) :]):
+        return names + [""] * (len(first_row) - len(names))
+    if len(names) == width - 1 and looks_like_stamp(first_row[0]) and not re.search("date|time", str(names).lower()):
+        return ["", *names]
+    return names

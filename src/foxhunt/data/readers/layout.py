@@ -1,0 +1,167 @@
+"""Deciding what a table is, and which columns to read for it."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.notes import Notes, listed, quoted
+from foxhunt.data.parsing.stamps import looks_like_clock, looks_like_stamp
+from foxhunt.data.readers.vendors import Vendor, recognise
+from foxhunt.data.roles import (
+    BOOK_FIELDS,
+    PRICES,
+    Roles,
+    book_levels,
+    column_index,
+    columns_text,
+    explicit_roles,
+    named_roles,
+    plain,
+)
+from foxhunt.data.settings import DataSettings
+from foxhunt.data.table import Table
+
+_COMMON = ("time", "date", "symbol", "instrument_id", "venue", "funding")
+_QUOTE_BARS = tuple(f"{side}_{name}" for side in ("bid", "ask") for name in PRICES)
+_TOUCH = ("bid_price_1", "ask_price_1")
+_USED = {
+    "book": ("trade_price", "trade_size", "side", "action"),
+    "quote bars": (*_QUOTE_BARS, "volume"),
+    "quotes": (*_TOUCH, "volume"),
+    "bars": (*PRICES, "adj_close", "volume", "tick_volume", "spread", *_TOUCH),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    table: Table
+    vendor: Vendor
+    shape: Literal["book", "quote bars", "quotes", "bars"]
+    roles: Roles
+    names: list[str]
+    """The columns' plain names, which the vendor supplies if the file does not."""
+    features: Roles
+    levels: int = 0
+
+
+def find_layout(table: Table, settings: DataSettings, notes: Notes) -> Layout:
+    table = _one_ticker(table, settings.symbol)
+    vendor = recognise(table)
+    chosen = explicit_roles(table, settings.columns)
+    features = {name: column_index(table, name, "--features") for name in settings.features}
+    given = [name.strip("_") for name in vendor.columns.split()]
+    if any(table.names):
+        given = table.names
+    elif "close" in chosen or "bid_price_1" in chosen:
+        # Once the user has named the price, a guess by position holds for the time alone.
+        given = [name if name in ("date", "time") or vendor.name else "" for name in given]
+        vendor = vendor if vendor.name else replace(vendor, note="")
+    names = [plain(name) for name in given] + [""] * (len(table.names) - len(given))
+    if {"issnapshot", "side"} <= set(names) or {"orderid", "action"} <= set(names):
+        raise DataError(
+            f"{table.label}: these are changes to a book, order by order or level by level, and not the book itself. "
+            "Export snapshots: Databento's mbp-1 or mbp-10, or Tardis's book_snapshot or quotes."
+        )
+    roles = named_roles(table, given, chosen, set(features.values()))
+    _settle_time(table, roles, names, chosen, vendor)
+    shape = _settle_prices(table, roles, names, chosen, notes)
+    levels = book_levels(table, roles) if shape == "book" else 0
+    used = (*_COMMON, *_USED[shape], *(f"{field}_{n + 1}" for field in BOOK_FIELDS for n in range(levels)))
+    roles = {role: index for role, index in roles.items() if role in used}
+
+    taken = {*roles.values(), *features.values()}
+    unused = [name for i, name in enumerate(table.names) if name and i not in taken]
+    if unused and not table.form.startswith("DBN"):
+        notes.say(f"Did not use the columns {listed(unused, 8)}. --features gives a column to the models.")
+    return Layout(table, vendor, shape, roles, names, features, levels)
+
+
+def _one_ticker(table: Table, symbol: str | None) -> Table:
+    """From a table with a set of columns for each ticker, the set of one."""
+    tickers = list(dict.fromkeys(filter(None, table.tickers)))
+    if len(tickers) < 2:
+        return table
+    wanted = next((ticker for ticker in tickers if ticker.lower() == (symbol or "").lower()), None)
+    if wanted is None:
+        raise DataError(f"{table.label} holds the symbols {listed(tickers)}. Choose one with --symbol.")
+    keep = [i for i, ticker in enumerate(table.tickers) if ticker in ("", wanted)]
+    names, columns = [table.names[i] for i in keep], [table.columns[i] for i in keep]
+    return replace(table, names=names, columns=columns, tickers=[table.tickers[i] for i in keep])
+
+
+def _settle_time(table: Table, roles: Roles, names: list[str], chosen: dict[str, int | None], vendor: Vendor) -> None:
+    """Leave "time" as whole stamps, or as times of day beside a "date"."""
+    # Databento's sampled books are stamped by ts_recv: their ts_event is that of the last trade.
+    if "tsrecv" in names and "time" not in chosen and "action" not in names and "bid_price_1" in roles:
+        roles["time"] = names.index("tsrecv")
+    if "time" in roles and "date" in roles:
+        value = table.first(roles["time"])
+        # HHMMSSmmm has nine digits, as epochs before 2001 do.
+        nine_digits = re.fullmatch(r"[0-2]\d{8}(\.0)?", str(value))
+        if value is None or (looks_like_stamp(value) and not looks_like_clock(value) and not nine_digits):
+            del roles["time" if value is None or "date" in chosen else "date"]
+    if "time" not in roles and "date" in roles:
+        roles["time"] = roles.pop("date")
+    # An index of stamps under any name beats a column that is only named like one, such as a counter called "day".
+    stamped = [i for i in range(min(2, len(names))) if i not in roles.values() and looks_like_stamp(table.first(i))]
+    value = table.first(roles["time"]) if "time" in roles else None
+    if stamped and not chosen.keys() & {"time", "date"} and "date" not in roles:
+        if looks_like_clock(value):
+            roles["date"] = stamped[0]
+        elif value is None or (isinstance(table.first(stamped[0]), str) and not looks_like_stamp(value)):
+            roles["time"] = stamped[0]
+    if "time" not in roles:
+        raise DataError(
+            f"{table.label}: there is no time column. Name it with --columns time=NAME, or by its number. "
+            + columns_text(table)
+        )
+    if "date" not in roles and not vendor.columns:
+        after = roles["time"] + 1
+        beside = after < len(names) and after not in roles.values() and not names[after]
+        if beside and looks_like_clock(table.first(after)):
+            roles["date"], roles["time"] = roles["time"], after
+
+
+def _settle_prices(
+    table: Table, roles: Roles, names: list[str], chosen: dict[str, int | None], notes: Notes
+) -> Literal["book", "quote bars", "quotes", "bars"]:
+    if "close" not in chosen and {"bid_close", "ask_close"} <= roles.keys() and "close" not in roles:
+        return "quote bars"
+    for side in ("bid", "ask"):
+        if f"{side}_close" in roles and "close" not in roles:
+            roles.update({name: roles[f"{side}_{name}"] for name in PRICES if f"{side}_{name}" in roles})
+    if {"bid_close", "ask_close"} <= roles.keys():
+        roles["bid_price_1"], roles["ask_price_1"] = roles["bid_close"], roles["ask_close"]
+    has_range = bool(roles.keys() & {"open", "high", "low"})
+    if set(_TOUCH) <= roles.keys() and "close" not in chosen and "bid_close" not in roles:
+        deep = "bid_price_2" in roles or "ask_price_2" in roles
+        if deep or (not has_range and roles.keys() & {"bid_size_1", "ask_size_1"}):
+            if "action" in roles and {"price", "size"} <= set(names):
+                roles["trade_price"], roles["trade_size"] = names.index("price"), names.index("size")
+            return "book"
+        if not has_range:
+            return "quotes"
+
+    if "close" not in roles and "adj_close" in roles:
+        roles["close"] = roles.pop("adj_close")
+        if has_range:
+            notes.say("Used the adjusted close alone: without the plain close, open, high and low cannot be adjusted.")
+            for name in PRICES[:3]:
+                roles.pop(name, None)
+    if "close" not in roles:
+        free = [i for i in range(len(names)) if i not in roles.values() and table.first(i) is not None]
+        if len(free) != 1 or len(roles.keys() - {"time", "date", "symbol"}) or not any(table.names):
+            raise DataError(
+                f"{table.label}: there is no close column, and no bid and ask. Name the price with "
+                f"--columns close=NAME, or by its number. {columns_text(table)}"
+            )
+        roles["close"] = free[0]
+        notes.say(f"Took {quoted(table.heading(free[0]))}, the only other column, as the close.")
+    if "volume" not in chosen and "symbol" in roles:
+        # CryptoDataDownload gives the volume in both currencies of a pair. Units traded are those of the first.
+        symbol = plain(str(table.first(roles["symbol"])))
+        for index, name in enumerate(names):
+            if (currency := re.fullmatch(r"volume(\w{2,})", name)) and symbol.startswith(currency[1]):
+                roles["volume"] = index
+    return "bars"

@@ -1,0 +1,1 @@
+"""Simulated markets with planted edges."""

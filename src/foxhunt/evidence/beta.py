@@ -1,0 +1,40 @@
+"""Telling the profit of timing from the profit of just being in a market that moved."""
+
+import numpy as np
+
+from foxhunt.data.series import Floats
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.ledger import Ledger
+
+
+def beta_profit(backtest: Backtest, ledger: Ledger) -> Floats:
+    """What the policy's mean exposure earned at each row, before costs but with funding."""
+    venue, rules = backtest.venue, backtest.venue.rules
+    rows = slice(backtest.rows.start + 1, backtest.rows.stop)
+    funding = (venue.carry[rows, 1] - venue.carry[rows, 0]) / 2
+    move = np.diff(venue.level[backtest.rows.start : backtest.rows.stop]) - funding
+    return np.append(0.0, shadow(ledger.exposure[:-1]) * move * backtest.lot * rules.multiplier / rules.capital)
+
+
+def shadow(held: Floats) -> Floats:
+    """A slow position with the same mean as `held`, each value of which is known when it is taken.
+
+    The plain mean would not do, as it depends on the prices to come: a policy that buys dips has a high mean exposure
+    just when the market fell, so taking that mean's profit away flatters it. The shadow holds the mean so far, and
+    spreads each departure from it over the rows that are left. A constant drift thus cancels, with no such bias.
+    """
+    count = len(held)
+    so_far = np.cumsum(held) / np.arange(1, count + 1)
+    return so_far + np.cumsum((held - so_far) / np.arange(count, 0, -1))
+
+
+def count_bets(exposure: Floats) -> int:
+    """Positions held, where one lasts until the exposure goes flat or crosses its own mean."""
+    side = np.where(exposure == 0, 0, np.where(exposure >= exposure.mean() - 1e-12, 1, -1))
+    return int(np.sum((np.diff(side, prepend=0) != 0) & (side != 0)))
+
+
+def effective_periods(returns: Floats) -> float:
+    """How many periods of equal weight the result amounts to: few, if it all happened in a few."""
+    squares = np.sum(returns**2)
+    return float(np.abs(returns).sum() ** 2 / squares) if squares else 0.0

@@ -1,0 +1,1 @@
+"""Every trial made on a data set, and its holdout."""

@@ -1,0 +1,184 @@
+"""The study folder: every trial made on a data set, and its holdout. Several processes may share it."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from foxhunt.core.errors import ConfigError, StoreError
+from foxhunt.data.describe import fingerprint
+from foxhunt.data.series import Series
+from foxhunt.evidence.study.same_market import Sketch
+from foxhunt.evidence.study.trial import Trial
+
+
+class Holdout(NamedTuple):
+    first_row: int
+    """Rows of the series from this one on are kept out. It is the series' length if the series ends before them."""
+    time: str
+    """The first stamp kept out, in ISO 8601."""
+    seen_by: int
+    """Trials that had used these rows before they were set aside."""
+    scored: int
+    """How many different models have been scored on it."""
+
+
+def trial_key(data: str, settings: Mapping[str, Any]) -> str:
+    """The name of the trial of `settings` on the data whose fingerprint is `data`."""
+    return hashlib.sha256(json.dumps([data, settings], sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+class Study:
+    """JSON files under `folder`: one for each trial, holdout, sweep and data set.
+
+    A run calls `holdout`, cuts its series there, then calls `begin`, trains, and calls `rivals` and `record`.
+    """
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder)
+
+    def begin(self, series: Series, settings: Mapping[str, Any], label: str = "") -> str:
+        """Count a trial from now on, finished or not, and return its key.
+
+        `settings` is the JSON that decides the result, seed included. The same data and settings are the same trial.
+        """
+        with self._locked():
+            data = self._meet(series)
+            key = trial_key(data, settings)
+            if not self._path("trials", key).exists():
+                entry = {"data": data, "last": int(series.time[-1]), "trial": asdict(Trial(key, label))}
+                self._write("trials", key, entry)
+        return key
+
+    def rivals(self, key: str) -> list[Trial]:
+        """Every other trial that counts against the trial `key`."""
+        return [trial for trial in self.counted([key]) if trial.key != key]
+
+    def counted(self, keys: Collection[str]) -> list[Trial]:
+        """In the order of their keys, all trials on the data of the trials `keys`, or of a sweep that one is in."""
+        with self._locked():
+            sweeps = [set(self._read("sweeps", name)) for name in self._names("sweeps")]
+            joined = set(keys).union(*(sweep for sweep in sweeps if not sweep.isdisjoint(keys)))
+            data = {self._read("trials", key)["data"] for key in joined.intersection(self._names("trials"))}
+            trials = [entry["trial"] for entry in self._trials(*data)]
+        return [Trial(**t | {"time": tuple(t["time"]), "result": tuple(t["result"])}) for t in trials]
+
+    def join(self, keys: Collection[str]) -> None:
+        """Make the trials `keys` count against each other, whatever their data: they are one search."""
+        with self._locked():
+            self._write("sweeps", trial_key("", dict.fromkeys(keys)), sorted(keys))
+
+    def knows(self, key: str) -> bool:
+        return self._path("trials", key).exists()
+
+    def record(self, key: str, trial: Trial) -> None:
+        """Keep the result of the trial that `begin` named `key`."""
+        with self._locked():
+            entry = self._read("trials", key)
+            self._write(
+                "trials", key, entry | {"trial": asdict(replace(trial, key=key, label=entry["trial"]["label"]))}
+            )
+
+    def holdout(self, series: Series, fraction: float | None = None) -> Holdout | None:
+        """The rows that runs on this data must keep out, after setting the last `fraction` aside if one is given.
+
+        A holdout is a moment in time. It takes in rows added later, and can move earlier but never later.
+        """
+        if fraction is not None and not 0 < fraction < 1:
+            raise ConfigError(
+                f"The holdout is {fraction:g}, but must be a share of the rows between 0 and 1, such as 0.2."
+            )
+        with self._locked():
+            data = self._meet(series)
+            entries = self._holdouts(data)
+            if fraction is not None:
+                start = int(series.time[min(round(len(series) * (1 - fraction)), len(series) - 1)])
+                if all(start < entry["start"] for entry in entries.values()):
+                    seen_by = sum(entry["last"] >= start for entry in self._trials(data))
+                    scored = entries.get(data, {}).get("scored", [])
+                    entries[data] = {"start": start, "seen_by": seen_by, "scored": scored}
+                    self._write("holdouts", data, entries[data])
+            return _combined(series, entries) if entries else None
+
+    def score_holdout(self, series: Series, model: str) -> Holdout:
+        """Record that the model named `model`, such as a trial's key, is about to be scored on the holdout."""
+        with self._locked():
+            entries = self._holdouts(self._meet(series))
+            if not entries:
+                raise ConfigError(f"The study in {self.folder} has no holdout for this data. Set one with --holdout.")
+            data = min(entries, key=lambda name: entries[name]["start"])
+            entries[data]["scored"].append({"model": model, "when": pd.Timestamp.now("UTC").isoformat()})
+            self._write("holdouts", data, entries[data])
+            return _combined(series, entries)
+
+    def seen_since(self, series: Series, row: int, key: str) -> int:
+        """How many trials on this data, other than `key`, reached `row` or beyond."""
+        with self._locked():
+            trials = self._trials(self._meet(series))
+        return sum(entry["last"] >= int(series.time[row]) and entry["trial"]["key"] != key for entry in trials)
+
+    def _meet(self, series: Series) -> str:
+        """The name of this exact data. On first sight, note which of the known data sets are the same market."""
+        data = fingerprint(series)
+        if not self._path("data", data).exists():
+            sketch = Sketch.of(series)
+            same = [name for name in self._names("sketches") if sketch.matches(Sketch(*self._read("sketches", name)))]
+            self._write("sketches", data, sketch)
+            self._write("data", data, same)
+        return data
+
+    def _same_as(self, data: str) -> set[str]:
+        return {data, *self._read("data", data), *(n for n in self._names("data") if data in self._read("data", n))}
+
+    def _trials(self, *data: str) -> list[dict[str, Any]]:
+        same = set().union(*map(self._same_as, data))
+        return [entry for name in self._names("trials") if (entry := self._read("trials", name))["data"] in same]
+
+    def _holdouts(self, data: str) -> dict[str, dict[str, Any]]:
+        return {name: self._read("holdouts", name) for name in sorted(self._same_as(data) & {*self._names("holdouts")})}
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / "lock"):
+                yield
+        except OSError as error:
+            raise StoreError(f"The study folder {self.folder} cannot be used: {error}. Choose another.") from None
+
+    def _path(self, kind: str, name: str) -> Path:
+        return self.folder / kind / f"{name}.json"
+
+    def _names(self, kind: str) -> list[str]:
+        return sorted(path.stem for path in (self.folder / kind).glob("*.json"))
+
+    def _read(self, kind: str, name: str) -> Any:
+        path = self._path(kind, name)
+        try:
+            return json.loads(path.read_bytes())
+        except ValueError:
+            raise StoreError(f"{path} is damaged. Restore it, or delete it and the study will forget it.") from None
+
+    def _write(self, kind: str, name: str, value: Any) -> None:
+        path = self._path(kind, name)
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_text(json.dumps(value, allow_nan=False), encoding="utf-8")
+        partial.replace(path)
+
+
+def _combined(series: Series, entries: Mapping[str, Mapping[str, Any]]) -> Holdout:
+    earliest = min(entries.values(), key=lambda entry: entry["start"])
+    return Holdout(
+        first_row=int(np.searchsorted(series.time, earliest["start"])),
+        time=pd.Timestamp(earliest["start"], tz=None if series.zone is None else "UTC").isoformat(),
+        seen_by=earliest["seen_by"],
+        scored=len({scoring["model"] for entry in entries.values() for scoring in entry["scored"]}),
+    )

@@ -1,0 +1,41 @@
+"""What the study knows of the rows that a saved model is about to trade: each earlier look at them raises the bar."""
+
+from typing import NamedTuple
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.series import Series
+from foxhunt.evidence.study.folder import Holdout, Study
+
+
+class Look(NamedTuple):
+    first_row: int
+    rivals: int = 0
+    """Other trials that have seen any of the rows, and other models scored on them."""
+    note: str | None = None
+    """If the rows reach into the holdout, how fresh that is."""
+
+
+def look_at_holdout(study: Study, series: Series, trial: str) -> Look:
+    """The study records it."""
+    holdout = study.score_holdout(series, trial)
+    if holdout.first_row >= len(series):
+        raise DataError(f"The holdout starts at {holdout.time}, after this data ends. Give the whole data.")
+    note = f"This is the holdout from {holdout.time} on. {_freshness(holdout)}"
+    return Look(holdout.first_row, holdout.scored - 1 + holdout.seen_by, note)
+
+
+def look_from(study: Study, series: Series, trial: str, first_row: int) -> Look:
+    """The study records it if the rows reach into the holdout. Where there is no study, none is begun."""
+    if not study.folder.is_dir():
+        return Look(first_row)
+    holdout, rivals = study.holdout(series), study.seen_since(series, first_row, trial)
+    if holdout is None or holdout.first_row >= len(series):
+        return Look(first_row, rivals)
+    holdout = study.score_holdout(series, trial)
+    note = f"These rows reach into the holdout, which starts at {holdout.time}. {_freshness(holdout)}"
+    return Look(first_row, rivals + holdout.scored - 1, note)
+
+
+def _freshness(holdout: Holdout) -> str:
+    before = f", and {holdout.seen_by} trial(s) had seen it before it was set" if holdout.seen_by else ""
+    return f"{holdout.scored} model(s) have now been scored on it{before}."

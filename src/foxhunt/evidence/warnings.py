@@ -1,0 +1,122 @@
+"""Warnings: what a careful reader should know, whatever the verdict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from foxhunt.core.text import counted, days_text, percent
+from foxhunt.data.series import Floats
+from foxhunt.evidence.findings import Findings
+
+BASELINES = {
+    "flat": "Flat",
+    "buy_and_hold": "Buy and hold",
+    "forecast_band": "Band on the forecast",
+    "linear_band": "Band on a linear forecast",
+    "random": "Random, equal turnover",
+}
+
+_CONSTANT = 0.99
+_FEW_DAYS = 20
+_TOO_GOOD = 6.0
+_HIGH_LEVERAGE = 5.0
+
+Notice = tuple[str, str]
+
+
+def find_warnings(found: Findings, summary: dict[str, Any], exposure: Floats, simulated: bool) -> Iterator[Notice]:
+    """Each warning's kind and text, the gravest first."""
+    yield from _too_good(found, simulated)
+    yield from _behaviour(found, summary, exposure)
+    yield from _fragility(found, summary)
+    yield from _consistency(summary)
+    if summary["test_days"] < _FEW_DAYS:
+        days = days_text(summary["test_days"])
+        yield "little_data", f"Too little data: {days} of testing show only one mood of the market."
+
+
+def _too_good(found: Findings, simulated: bool) -> Iterator[Notice]:
+    for leak in found.leaks:
+        text = (
+            f'The column "{leak.column}" is a likely leak: its {leak.form} has a rank correlation of '
+            f"{leak.correlation:.2f} with the coming move over {counted(leak.horizon, 'row')}. Check that each "
+            "value was known when its row closed."
+        )
+        yield "leak", text
+    span = found.periods.span
+    yearly = found.profit.t / np.sqrt(span.years or span.days / 252)
+    # A simulated market's edge is as large as it was planted.
+    if found.profit.low > 0 and yearly > _TOO_GOOD and not simulated:
+        text = (
+            f"This may be too good to be true: the pace is that of an annual Sharpe ratio above {_TOO_GOOD:g}. Look "
+            "for stale, smoothed or back-filled prices, for features that saw the future, and for costs set too low."
+        )
+        yield "too_good", text
+
+
+def _behaviour(found: Findings, summary: dict[str, Any], exposure: Floats) -> Iterator[Notice]:
+    usual = float(np.median(exposure))
+    share = np.mean(np.abs(exposure - usual) < 1e-6)
+    if share >= _CONSTANT:
+        held = f"held an exposure of {usual:+.2g}" if usual else "was flat"
+        yield "constant", f"The policy is all but constant: it {held} on {share:.1%} of the test rows."
+    costs, gross = sum(summary["costs"].values()), summary["gross_return"]
+    if costs > max(0.75 * gross, found.profit.error):
+        text = (
+            f"The policy churns: {counted(summary['trades'], 'trade')} cost {percent(costs, signed=False)} of "
+            f"capital, against {percent(gross)} before costs."
+        )
+        yield "churn", text
+    if found.ruined:
+        yield "ruin", "Losses reached the whole capital. The figures go on as if the account had been refilled."
+    elif summary["peak_leverage"] > _HIGH_LEVERAGE:
+        yield (
+            "leverage",
+            f"Positions reached {summary['peak_leverage']:,.1f} times the capital. Margin is not modelled.",
+        )
+
+
+def _fragility(found: Findings, summary: dict[str, Any]) -> Iterator[Notice]:
+    if found.profit.t < 1:
+        return
+    late, doubled = (summary["stress"][name]["net_return"] for name in ("one_row_late", "doubled_costs"))
+    if found.fades_when_late:
+        yield "late", f"The profit needs instant fills: one row late, the same decisions give {percent(late)}."
+    if doubled <= 0:
+        yield "costs", f"The profit does not survive doubled costs, which leave {percent(doubled)}."
+    for name in ("forecast_band", "linear_band"):
+        rival = summary["baselines"].get(name)
+        if (
+            rival
+            and rival["net_return"] > found.profit.total + found.profit.error
+            and rival["sharpe"] > summary["sharpe"]
+        ):
+            yield (
+                "baseline",
+                f"A simpler trader did better: the {BASELINES[name].lower()} made {percent(rival['net_return'])}.",
+            )
+    yield from overfitting(summary)
+
+
+def overfitting(summary: dict[str, Any]) -> Iterator[Notice]:
+    overfit = summary["overfitting_probability"]
+    if overfit is not None and overfit > 0.5 and summary["t_statistic"] >= 1:
+        yield (
+            "overfit",
+            f"Picking the best of these trials is no help: the probability of overfitting is {overfit:.0%}.",
+        )
+
+
+def _consistency(summary: dict[str, Any]) -> Iterator[Notice]:
+    inside, outside = summary["in_sample"], summary["sharpe"]
+    if inside and outside < inside["sharpe"] / 2 and inside["sharpe"] > max(outside, 0) + 2 * inside["gap_error"]:
+        text = (
+            f"Training flatters the trader: its Sharpe ratio is {inside['sharpe']:.2f} on rows it trained on, "
+            f"and {outside:.2f} on the test rows."
+        )
+        yield "train_test_gap", text
+    results = [seed["net_return"] for seed in summary["seeds"]]
+    if results and min(results) <= 0 < max(results):
+        text = f"The seeds disagree: alone, their results run from {percent(min(results))} to {percent(max(results))}."
+        yield "seeds", text

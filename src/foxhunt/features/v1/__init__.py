@@ -1,0 +1,1 @@
+"""Version 1 of the features. Stored models read them, so they never change."""

@@ -1,0 +1,89 @@
+"""A run's model as one ONNX graph: state and row in, state and decision out."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foxhunt._version import __version__
+from foxhunt.core.errors import StoreError
+from foxhunt.core.extras import require
+from foxhunt.core.files import FORMAT, write_bytes
+from foxhunt.workflows.results import Run
+
+_MEANINGS = {
+    "state": "At first the metadata's initial_state, and then each call's next_state.",
+    "time": "Nanoseconds since 1970: UTC if the metadata names a zone, else on the clock of the training data.",
+    "row": "The metadata's fields, in order. One that the data lacks takes the default given there; null is NaN.",
+    "held": "Signed units really held, or NaN to fill orders as the backtest does.",
+    "trading": "False for history that only warms the model up.",
+    "next_state": "The state for the next call.",
+    "status": "An index into the metadata's statuses. Unless it is 0, the row was rejected and the state is unchanged.",
+    "decided": "If true, cancel any resting order and send `units`.",
+    "target": "The exposure last ordered, in lots.",
+    "units": "Signed units to trade now.",
+    "rest": "Whether the order rests at the touch instead of crossing.",
+    "position": "Units held before this order.",
+    "profit": "So far, as a share of capital, with fills priced as in the backtest.",
+    "stopped": "Whether the daily loss stop or the drawdown stop is in force.",
+    "forecasts": "For each of the metadata's horizons: P(down), P(flat), P(up), and the expected move in price units.",
+    "disagreement": "Of the traders about the next move, in price units.",
+    "quantiles": "Of the target's discounted return in price units, at the metadata's quantiles.",
+}
+
+
+def export(
+    run: Run | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    max_units: float | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write the step that `Agent` runs as an ONNX file, which needs only onnxruntime.
+
+    The file describes its inputs and outputs, and its metadata `foxhunt` holds the initial state and the fields of a
+    row as JSON. `max_units` replaces the stored lot.
+    """
+    require("onnx", "onnx", "Exporting")
+    from foxhunt.core.devices import exact_on_host
+    from foxhunt.live.agent import open_model, reading
+    from foxhunt.live.fields import Status
+    from foxhunt.live.onnx.from_jaxpr import from_jaxpr
+    from foxhunt.live.step import LiveStep
+    from foxhunt.trader.committee import QUANTILES
+
+    path, model = Path(out), open_model(run, max_units)
+    if path.exists() and not overwrite:
+        raise StoreError(f"{path} already exists. Choose another --out, or replace it with --overwrite.")
+    live_step = LiveStep(model, reading(model, {}).timezone)
+
+    def step(*arrays: Any) -> dict[str, Any]:
+        state, answer = live_step.step(*arrays)
+        return {"next_state": state, **answer._asdict()}
+
+    inputs = {"state": live_step.initial, "time": np.zeros((), np.int64), "row": np.zeros(len(live_step.fields))}
+    with exact_on_host():
+        graph = from_jaxpr(step, inputs | {"held": np.zeros(()), "trading": np.zeros((), bool)})
+    graph.graph.output.sort(key=lambda port: list(_MEANINGS).index(port.name))
+    for port in (*graph.graph.input, *graph.graph.output):
+        port.doc_string = _MEANINGS[port.name]
+    facts = {
+        "format_version": FORMAT,
+        "kind": model.features.kind,
+        "symbol": model.origin.symbol,
+        "zone": model.origin.zone,
+        "lot": model.lot,
+        "decide_every": model.rules.decide_every,
+        "horizons": model.forecaster.horizons,
+        "quantiles": QUANTILES,
+        "statuses": [status.name.lower() for status in Status],
+        "meanings": _MEANINGS,
+        "fields": {name: None if np.isnan(default) else default for name, default in live_step.fields.items()},
+        "initial_state": live_step.initial.tolist(),
+    }
+    graph.producer_name, graph.producer_version = "foxhunt", __version__
+    graph.metadata_props.add(key="foxhunt", value=json.dumps(facts, allow_nan=False))
+    write_bytes(path, graph.SerializeToString())
+    return path

@@ -1,0 +1,1 @@
+"""A trained forecaster and trader, and their decisions over a stretch of rows."""

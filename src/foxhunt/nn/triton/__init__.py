@@ -1,0 +1,1 @@
+"""Our own GPU kernels. Importing any of them needs jax-triton."""

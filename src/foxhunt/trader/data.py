@@ -1,0 +1,59 @@
+"""What a learner is given: the data that all members share, and each member's own part of it."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from foxhunt.features.labels import SKIP
+from foxhunt.market.transitions import Transitions, offers_at
+from foxhunt.trader.inputs import Scales, raw_inputs, standardise, touch_cost
+from foxhunt.trader.policy import Values, action_values
+
+
+class TraderData(NamedTuple):
+    """Arrays with a leading axis of rows."""
+
+    features: Any
+    forecasts: Any
+    """(rows, folds, inputs), made by forecasters that never trained on the row."""
+    inverse_volatility: Any
+    """`per_volatility`."""
+    labels: Any
+    transitions: Transitions
+
+
+class Part(NamedTuple):
+    first: Any
+    last: Any
+    """The last row that a step may start from."""
+    stop: Any
+    """The first row beyond the part, which no label may reach."""
+
+
+class Member(NamedTuple):
+    seed: Any
+    fold: Any
+    number: Any
+    train: Part
+    validation: Part
+    lot: Any
+    scales: Scales
+
+
+def observe(data: TraderData, member: Member, rows: Array) -> Array:
+    cost = touch_cost(data.transitions.seen.cost[rows]) * data.inverse_volatility[rows]
+    return standardise(raw_inputs(data.features[rows], data.forecasts[rows, member.fold], cost, jnp), member.scales)
+
+
+def labels_within(data: TraderData, part: Part, rows: Array, horizon: int) -> Array:
+    """Labels belong to rows: only the end of the part masks more of them, never the end of an episode."""
+    return jnp.where(rows + horizon < part.stop, data.labels[rows], SKIP)
+
+
+def allowed_values(
+    levels: tuple[float, ...], data: TraderData, lot: Array, values: Values, row: Array, held: Array
+) -> Array:
+    """`action_values` at one row. Near a close that nothing may be held over, only crossing to flat is allowed."""
+    q = action_values(levels, values, offers_at(data.transitions.seen, row, lot), data.inverse_volatility[row], held)
+    return jnp.where(data.transitions.closing[row] & (jnp.arange(len(q)) != levels.index(0)), -jnp.inf, q)

@@ -1,0 +1,1 @@
+"""Folds, the loop over epochs, and compiling it."""

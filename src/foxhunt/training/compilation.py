@@ -1,0 +1,155 @@
+"""Compiling a learner: for a team of members and devices, for padded data, and in the background."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from foxhunt.core.devices import Device, compiler_options
+from foxhunt.core.threads import cpu_cores
+
+Health = dict[str, Any]
+
+_COARSEST = 2**18
+_ALIGNMENT = 64
+
+
+class Learner(Protocol):
+    """Pure functions of one member. It must be hashable, and equal learners share their compilations.
+
+    `member` is a tree of small arrays (row ranges, a seed). `data` is a tree of arrays that all members share, with a
+    leading axis of rows. Rows of zeros are added at its end, so its length must mean nothing.
+    """
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def epochs(self) -> int: ...
+
+    @property
+    def gpu_options(self) -> Mapping[str, Any]:
+        """XLA options that make an epoch faster on a GPU."""
+
+    def start(self, member: Any, data: Any) -> Any:
+        """The state before training: a tree of plain arrays that holds everything that training changes."""
+
+    def epoch(self, state: Any, member: Any, data: Any) -> tuple[Any, Health]:
+        """One epoch, and its health record: small arrays by name. A value that is not finite stops the run."""
+
+    def result(self, state: Any) -> Any:
+        """The part of a finished state that is kept. It is given many members' states at once."""
+
+    def working_bytes(self, data: Any) -> int:
+        """About how much device memory one member's epoch needs."""
+
+
+class Team(NamedTuple):
+    """The members that one call trains: a group of `group` on each of `devices`, which never talk to each other."""
+
+    devices: tuple[Device, ...]
+    group: int
+
+    @property
+    def size(self) -> int:
+        return len(self.devices) * self.group
+
+    def sharding(self, *, split: bool) -> Any:
+        """Of arrays whose leading axis is `split` among the devices, or that are whole on each."""
+        if len(self.devices) == 1:
+            return jax.sharding.make_single_device_sharding(self.devices[0])
+        return jax.NamedSharding(jax.sharding.Mesh(self.devices, ("members",)), jax.P("members") if split else jax.P())
+
+    def deal(self, members: PyTree) -> PyTree:
+        """Arrays with a leading axis of `size`, as the programs take them."""
+        return jax.device_put(members, self.sharding(split=True))
+
+    def send(self, data: PyTree) -> PyTree:
+        """`data` as the programs take it: padded, so that data of about the same length shares them."""
+
+        def one(rows: np.ndarray) -> jax.Array:
+            # JAX takes an aligned array on the CPU as it is, with no second copy.
+            shape = (_padded(len(rows)), *rows.shape[1:])
+            memory = np.zeros(np.prod(shape) * rows.itemsize + _ALIGNMENT, np.uint8)
+            padded = np.ndarray(shape, rows.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+            padded[: len(rows)] = rows
+            return jax.block_until_ready(jax.device_put(padded, self.sharding(split=False)))
+
+        return jax.tree.map(one, data)
+
+
+class Programs(NamedTuple):
+    """`start` and `epoch` for a team. `epoch` reuses the memory of the state that it is given."""
+
+    start: Future[Callable[..., PyTree]]
+    epoch: Future[Callable[..., tuple[PyTree, Health]]]
+
+
+def compile_programs(learner: Learner, members: PyTree, data: PyTree, team: Team) -> Programs:
+    """Return as soon as both are traced. Only the shapes of `members` and `data` matter."""
+    (start, epoch), inputs, device = _jitted(learner, team), _inputs(members, data, team), team.devices[0]
+    state = _shaped(start.eval_shape(*inputs), lambda _: team.size, team.sharding(split=True))
+    return Programs(
+        _compilers().submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True)),
+        _compilers().submit(epoch.lower(state, *inputs).compile, compiler_options(device, learner.gpu_options)),
+    )
+
+
+def state_shapes(learner: Learner, members: PyTree, data: PyTree, team: Team) -> PyTree:
+    """Of all members together. Naming the `team` that will be compiled saves tracing twice."""
+    state = _jitted(learner, team)[0].eval_shape(*_inputs(members, data, team))
+    return _shaped(state, lambda _: len(jax.tree.leaves(members)[0]), None)
+
+
+@cache
+def _compilers() -> ThreadPoolExecutor:
+    """One compilation keeps about two cores busy. More of them at once would only take more memory."""
+    return ThreadPoolExecutor(max(1, cpu_cores() // 2), "compiler")
+
+
+def _padded(rows: int) -> int:
+    """The next power of two, or for long data the next multiple of a large one."""
+    step = min(1 << (rows - 1).bit_length(), _COARSEST)
+    return -(-rows // step) * step
+
+
+def _inputs(members: PyTree, data: PyTree, team: Team) -> tuple[PyTree, PyTree]:
+    own = _shaped(members, lambda _: team.size, team.sharding(split=True))
+    return own, _shaped(data, _padded, team.sharding(split=False))
+
+
+def _shaped(tree: PyTree, leading: Callable[[int], int], sharding: Any) -> PyTree:
+    """The shapes and types of `tree`, with each leading axis changed."""
+
+    def one(leaf: Any) -> jax.ShapeDtypeStruct:
+        dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
+        return jax.ShapeDtypeStruct((leading(leaf.shape[0]), *leaf.shape[1:]), dtype, sharding=sharding)
+
+    return jax.tree.map(one, tree)
+
+
+@cache
+def _jitted(learner: Learner, team: Team) -> tuple[Any, Any]:
+    def on_each_device(function: Callable[..., PyTree], own: int) -> Callable[..., PyTree]:
+        if len(team.devices) == 1:
+            return _for_each_member(function)
+        split = team.sharding(split=True)
+        specs = {"in_specs": (*[split.spec] * own, jax.P()), "out_specs": split.spec}
+        return jax.shard_map(_for_each_member(function), mesh=split.mesh, check_vma=False, **specs)
+
+    return jax.jit(on_each_device(learner.start, 1)), jax.jit(on_each_device(learner.epoch, 2), donate_argnums=0)
+
+
+def _for_each_member(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """`vmap` over all arguments but the last. A group of one is unwrapped instead, which XLA lays out much better."""
+
+    def batched(*arguments: PyTree) -> PyTree:
+        *own, data = arguments
+        if len(jax.tree.leaves(own)[0]) > 1:
+            return jax.vmap(lambda *one: function(*one, data))(*own)
+        return jax.tree.map(lambda leaf: leaf[None], function(*jax.tree.map(lambda leaf: leaf[0], own), data))
+
+    return batched

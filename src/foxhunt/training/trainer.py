@@ -1,0 +1,126 @@
+"""Training many members (folds x seeds) at once: the loop over epochs that the forecaster and the trader share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from foxhunt.core.devices import Device
+from foxhunt.core.errors import TrainingError
+from foxhunt.core.threads import parallel_map
+from foxhunt.training.compilation import Health, Learner, Programs, Team, compile_programs, state_shapes
+
+
+class Watcher:
+    """Told of each epoch. Whatever prints or writes during training does so from a subclass."""
+
+    def restore(self, stage: str, like: PyTree) -> tuple[int, int, PyTree] | None:
+        """Epochs done, members to a group, and all members' states shaped as `like`, if this stage was begun before."""
+        return None
+
+    def begin(self, stage: str, done: int, epochs: int) -> None:
+        """A stage starts, or goes on after `done` epochs."""
+
+    def epoch(
+        self, stage: str, done: int, epochs: int, health: Health, group: int, states: Callable[[], PyTree]
+    ) -> None:
+        """An epoch ended well. Arrays have a leading axis of members; `states()` fetches them to the host."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Runs learners on `devices`.
+
+    Members are batched in groups of one size, a group to a device, and one compiled call takes all devices through an
+    epoch. On GPUs the groups are as large as memory allows. On the CPU a group is one member, and each core takes one.
+    """
+
+    devices: list[Device]
+    watcher: Watcher = field(default_factory=Watcher)
+    group: int | None = None
+    _upcoming: list[tuple[Learner, PyTree, PyTree]] = field(default_factory=list, init=False)
+    _programs: dict[tuple, Programs] = field(default_factory=dict, init=False)
+
+    @property
+    def on_gpu(self) -> bool:
+        return bool(self.devices[0].platform == "gpu")
+
+    def precompile(self, learner: Learner, members: PyTree, data: PyTree) -> None:
+        """A later stage will train on arrays of these shapes. Its compilation starts with that of the next stage."""
+        self._upcoming.append((learner, members, data))
+
+    def train(self, stage: str, learner: Learner, members: PyTree, data: PyTree) -> PyTree:
+        """Every member's result, on the host. `members` and the result have a leading axis of members."""
+        count, team = _count(members), self._team(learner, members, data)
+        restored = self.watcher.restore(stage, state_shapes(learner, members, data, team))
+        done, group, saved = restored or (0, team.group, None)
+        if done == learner.epochs:
+            self.watcher.begin(stage, done, learner.epochs)
+            return learner.result(saved)
+        team = self._team(learner, members, data, group)
+        programs = self._compile(learner, members, data, team)
+        while self._upcoming:
+            later = self._upcoming.pop()
+            self._compile(*later, self._team(*later))
+
+        # The last round repeats its last member if it must, so that every round has the one compiled shape.
+        rounds = [np.minimum(np.arange(first, first + team.size), count - 1) for first in range(0, count, team.size)]
+
+        def deal(tree: PyTree) -> list[PyTree]:
+            return [team.deal(_take(tree, index)) for index in rounds]
+
+        def gather(parts: list[PyTree]) -> PyTree:
+            return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *jax.device_get(parts))
+
+        def advance(index: int) -> Health:
+            states[index], health = programs.epoch.result()(states[index], dealt[index], shared)
+            return jax.block_until_ready(health)
+
+        dealt, shared = deal(members), team.send(data)
+        states = deal(saved) if restored else [programs.start.result()(own, shared) for own in dealt]
+        self.watcher.begin(stage, done, learner.epochs)
+        for number in range(done + 1, learner.epochs + 1):
+            health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
+            _require_finite(stage, number, health)
+            self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
+        return gather([learner.result(state) for state in states])
+
+    def _compile(self, learner: Learner, members: PyTree, data: PyTree, team: Team) -> Programs:
+        key = (learner, team, *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves((members, data))))
+        if key not in self._programs:
+            self._programs[key] = compile_programs(learner, members, data, team)
+        return self._programs[key]
+
+    def _team(self, learner: Learner, members: PyTree, data: PyTree, group: int | None = None) -> Team:
+        count = _count(members)
+        group = min(group or self.group or self._group_size(learner, count, data), count)
+        return Team(tuple(self.devices[: -(-count // group)]), group)
+
+    def _group_size(self, learner: Learner, count: int, data: PyTree) -> int:
+        if not self.on_gpu:
+            return 1
+        # The card's size, not what happens to be free: the same machine must always form the same groups.
+        room = self.devices[0].memory_stats()["bytes_limit"] - sum(leaf.nbytes for leaf in jax.tree.leaves(data))
+        most = max(1, int(0.7 * room) // learner.working_bytes(data))
+        rounds = -(-count // (most * len(self.devices)))
+        return -(-count // (rounds * len(self.devices)))
+
+
+def _count(members: PyTree) -> int:
+    return len(jax.tree.leaves(members)[0])
+
+
+def _take(tree: PyTree, index: np.ndarray) -> PyTree:
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
+
+
+def _require_finite(stage: str, epoch: int, health: Health) -> None:
+    broken = {name: np.argwhere(~np.isfinite(values)) for name, values in health.items()}
+    names = [name for name, where in broken.items() if len(where)]
+    if names:
+        raise TrainingError(
+            f"Training the {stage} stopped in epoch {epoch}: {', '.join(names)} of member {broken[names[0]][0][0]} "
+            f"is not finite. Try a lower {stage}.learning_rate."
+        )

@@ -1,0 +1,150 @@
+"""A saved model on any data."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.config import Config
+from foxhunt.core.devices import Device
+from foxhunt.core.errors import ConfigError, DataError
+from foxhunt.core.files import write_bytes
+from foxhunt.data.describe import fingerprint, span_text
+from foxhunt.data.hours import typical_step
+from foxhunt.data.series import Series
+from foxhunt.evidence.assess import assess
+from foxhunt.evidence.study.holdout import Look
+from foxhunt.evidence.study.trial import Trial
+from foxhunt.features.feature_set import WARM_UP, Observation
+from foxhunt.forecaster import ensemble
+from foxhunt.market.venue import Venue
+from foxhunt.model.inference import Model, Traded, trade
+from foxhunt.store.folder import claim
+from foxhunt.training.splits import Fold
+from foxhunt.workflows.outputs import provenance, write_results
+
+CARRIED_OVER = ("features", "resample", "timezone", "adjust", "funding_every")
+"""The settings of reading that belong to a model rather than to a file."""
+
+_MEAN_SHIFT = 1.5
+_SPREAD_RATIO = 3.0
+_LEAST_SPREAD = 0.25
+"""Features are of order 1, and a slow one may barely have moved in training."""
+_ENOUGH_ROWS = 1000
+
+
+class Prediction:
+    """`model` trading `series` from the row `start` on, starting flat. Earlier rows only warm it up."""
+
+    def __init__(self, model: Model, series: Series, start: int, device: Device) -> None:
+        self.model, self.device, self.rows = model, device, range(start, len(series))
+        self.series, self.warnings = fit_to(model, series)
+        self.observed = model.features.history(self.series)
+        self.warnings += _unlike(model, self.series, self.observed, start)
+        forecast = ensemble.forecast(model.forecaster, model.ensemble, self.observed, len(series), device)
+        fold = Fold(range(0), range(0), self.rows)
+        self.traded: Traded = trade(model, Venue(self.series, model.rules), self.observed, forecast, fold, device)
+
+    def write_report(self, folder: Path, config: Config, look: Look, overwrite: bool) -> None:
+        """A run folder with the evidence and the report, but no model."""
+        model, result = self.model, self.traded.result
+        seen = (self.series, self.observed, model.features.names, model.forecaster.horizons)
+        evidence = assess(config.evidence, *seen, [result], [Trial()] * look.rivals, config.seed)
+        summary = {
+            **evidence.summary,
+            "warnings": [*self.warnings, *evidence.summary["warnings"]],
+            "warning_kinds": ["unlike_training"] * len(self.warnings) + evidence.summary["warning_kinds"],
+            "capital": model.rules.capital,
+            "multiplier": model.rules.multiplier,
+            "assumptions": [look.note] if look.note else [],
+            **provenance("predict", self.series, self.device, ensemble.recurrence_used(model.forecaster, self.device)),
+        }
+        if overlap := _overlap(model, self.series, self.rows.start):
+            summary["reasons"] = [overlap, *summary["reasons"]]
+            summary["verdict"] = "inconclusive" if summary["verdict"] == "edge" else summary["verdict"]
+        with claim(folder, {"command": "predict", "data": fingerprint(self.series)}, overwrite=overwrite):
+            write_bytes(folder / "config.toml", config.to_toml().encode())
+            write_results(
+                folder, summary, decisions=self.traded.decisions, fills=result.ledger.fills, curves=evidence.curves
+            )
+
+
+def first_row(series: Series, start: Any) -> int:
+    """The row that `start` names: a row number, or the first row at or after a time."""
+    if start is None:
+        return 0
+    if isinstance(start, int | np.integer) or (isinstance(start, str) and start.isdigit()):
+        row = int(start)
+    else:
+        try:
+            moment = pd.Timestamp(start)
+            if series.zone is not None and moment.tz is None:
+                moment = moment.tz_localize(series.zone)
+        except (ValueError, TypeError):
+            raise ConfigError(
+                f"--start is {start!r}, but must be a row number or a time such as 2025-06-01T09:30."
+            ) from None
+        if series.zone is None and moment.tz is not None:
+            raise ConfigError(f"--start is {start!r}, with a zone, but the data has none. Drop it, or give --timezone.")
+        row = int((series.stamps() < moment).sum()) if moment is not pd.NaT else -1
+    if not 0 <= row < len(series):
+        hint = " A whole number is read as a row: write a day as 2025-06-01." if str(start).isdigit() else ""
+        extent = f"{len(series):,} rows up to {series.stamps()[-1]}"
+        raise ConfigError(f"--start is {start}, outside the data: {extent}.{hint}")
+    return row
+
+
+def fit_to(model: Model, series: Series) -> tuple[Series, list[str]]:
+    """`series` with the fields that the model reads, and what had to be made up for that."""
+    features, warnings = model.features, []
+    if series.kind != features.kind:
+        raise DataError(f"The model was trained on {features.kind} data, but this is {series.kind} data.")
+    if missing := [name for name in features.extra if name not in series.extra]:
+        raise DataError(f"The model reads the column(s) {', '.join(missing)}, which the data lacks.")
+    if series.book is not None and (lacking := features.levels - series.book.bid_price.shape[1]) > 0:
+        book, pad = series.book, ((0, 0), (0, lacking))
+        warnings.append(
+            f"The book has a depth of {book.bid_price.shape[1]} levels, but training had {features.levels}. "
+            "The missing levels count as empty."
+        )
+        prices = {name: np.pad(getattr(book, name), pad, constant_values=np.nan) for name in ("bid_price", "ask_price")}
+        sizes = {name: np.pad(getattr(book, name), pad) for name in ("bid_size", "ask_size")}
+        series = replace(series, book=replace(book, **prices, **sizes))
+    return series, warnings
+
+
+def _overlap(model: Model, series: Series, start: int) -> str | None:
+    time = series.time[start:]
+    count = int(((time >= model.origin.first_time) & (time <= model.origin.last_time)).sum())
+    if not count:
+        return None
+    return (
+        f"{count:,} of these rows overlap the period that the model was trained and validated on, up to "
+        f"{pd.Timestamp(model.origin.last_time)}. Results there are not out of sample: use --start."
+    )
+
+
+def _unlike(model: Model, series: Series, observed: Observation, start: int) -> list[str]:
+    warnings = [overlap] if (overlap := _overlap(model, series, start)) else []
+    if len(series) <= WARM_UP:
+        warnings.append(f"The model stays flat for its first {WARM_UP} rows, and the data has only {len(series)}.")
+    trained, interval = model.origin.interval, typical_step(series.time)
+    # The pace of a book varies from hour to hour; that of bars is a setting of the export.
+    if trained and interval and not 1 / (slack := 1.2 if series.kind == "bars" else 10) < interval / trained < slack:
+        warnings.append(
+            f"The interval between rows is {span_text(interval)}, but was {span_text(trained)} in training."
+        )
+
+    x, scales = np.asarray(observed.x)[max(start, WARM_UP) :], model.committee.scales
+    if len(x) >= _ENOUGH_ROWS:
+        x = x[:: max(1, len(x) // 100_000)]
+        mean, spread = scales.mean[: x.shape[1]], scales.spread[: x.shape[1]]
+        usual = np.maximum(spread, _LEAST_SPREAD)
+        shifted = (np.abs(x.mean(0) - mean) > _MEAN_SHIFT * usual) | (x.std(0) > _SPREAD_RATIO * usual)
+        shifted |= (x.std(0) == 0) & (spread > 0.1)
+        if shifted.any():
+            names = ", ".join(np.array(model.features.names)[shifted])
+            warnings.append(f"Feature drift: {names} lie(s) far from the values seen in training.")
+    return warnings

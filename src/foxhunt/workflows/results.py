@@ -1,0 +1,69 @@
+"""A finished job's folder, as Python sees it. The report's code is imported late, since it brings JAX with it."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from foxhunt.core.errors import StoreError
+from foxhunt.core.files import read_json
+from foxhunt.store.folder import explain_absence
+
+
+class Run:
+    """The folder that `run`, `forecast` or `predict` wrote. Tables are read when they are first asked for."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        if not (self.folder / "summary.json").is_file():
+            raise StoreError(
+                f"{self.folder} is not a finished run: it has no summary.json.{explain_absence(self.folder)}"
+            )
+        self.summary: dict[str, Any] = read_json(self.folder / "summary.json")
+
+    @property
+    def verdict(self) -> str | None:
+        """ "edge", "no edge" or "inconclusive". None for the forecaster alone."""
+        return self.summary.get("verdict")
+
+    @cached_property
+    def decisions(self) -> pd.DataFrame:
+        return self._table("decisions")
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        return self._table("fills")
+
+    @cached_property
+    def forecasts(self) -> pd.DataFrame:
+        if self.verdict is None:
+            return self._table("forecasts")
+        return self.decisions.filter(regex=r"^(row|time|fold|price)$|^(p|move)_")
+
+    def report(self) -> Path:
+        """Build report.html afresh."""
+        from foxhunt.report import write_report
+
+        return write_report(self.folder)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        from foxhunt.report.folder import read_table
+
+        if self.verdict is None and name != "forecasts":
+            raise StoreError(f"{self.folder} holds only forecasts, so it has no {name}.")
+        return read_table(self.folder / f"{name}.parquet")
+
+    def _repr_html_(self) -> str:
+        from foxhunt.report.notebook import summary_html
+
+        return summary_html(self.summary)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}, verdict={self.verdict!r})"
+
+
+def open_run(folder: str | os.PathLike[str]) -> Run:
+    """Open a finished run."""
+    return Run(folder)

@@ -1,0 +1,142 @@
+"""The main job, from a series to a finished run folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from foxhunt.config import Config
+from foxhunt.core.files import write_bytes
+from foxhunt.core.threads import parallel_map
+from foxhunt.data.describe import fingerprint
+from foxhunt.data.series import Series
+from foxhunt.data.views import head
+from foxhunt.evidence.assess import FoldResult, assess
+from foxhunt.evidence.study.folder import Study
+from foxhunt.forecaster.ensemble import Ensemble, Forecast
+from foxhunt.model.inference import Model, Traded, forecast_table, trade
+from foxhunt.report.progress import Progress
+from foxhunt.store.folder import claim, remove
+from foxhunt.store.journal import Journal
+from foxhunt.store.models import save_model
+from foxhunt.training.splits import Fold
+from foxhunt.training.trainer import Trainer
+from foxhunt.workflows.job import Command, Job
+from foxhunt.workflows.outputs import write_results
+from foxhunt.workflows.results import Run
+
+Addendum = Callable[[list[FoldResult]], dict[str, Any]]
+"""More for the summary, made from the folds' results."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Where a job's results go, and how."""
+
+    folder: Path
+    resume: bool = False
+    overwrite: bool = False
+    progress: bool = False
+    addendum: Addendum | None = None
+
+
+def study_of(config: Config, folder: Path) -> Study:
+    return Study(config.study or folder.resolve().parent / ".foxhunt-study")
+
+
+def execute_run(command: Command, series: Series, config: Config, request: Request) -> Run:
+    """Train, judge and write the run folder, or go on with doing so."""
+    folder, study, notes = request.folder, study_of(config, request.folder), []
+    # The rows must suffice before the study is asked to remember a holdout.
+    job = Job(command, head(series, round(len(series) * (1 - (config.holdout or 0)))), config)
+    holdout = study.holdout(series, config.holdout)
+    if holdout is not None and holdout.first_row < len(series):
+        notes.append(f"The last {len(series) - holdout.first_row:,} rows, from {holdout.time} on, are held out.")
+        job = Job(command, head(series, holdout.first_row), config)
+
+    identity = {"command": command, "data": fingerprint(job.series), "rows": len(job.series), **config.deciding()}
+    with (
+        claim(folder, identity, resume=request.resume, overwrite=request.overwrite),
+        Progress(request.progress) as progress,
+    ):
+        if (folder / "summary.json").exists():
+            progress.say(f"The run in {folder} is already finished.")
+            Run(folder).report()
+        else:
+            write_bytes(folder / "config.toml", config.to_toml().encode())
+            notes += job.assumptions if command == "run" else []
+            _introduce(job, notes, progress)
+            journal = Journal(folder, len(job.trained), config.checkpoint_seconds, progress)
+            # The host's linear algebra is small: more threads only spin, and make its bits depend on their number.
+            with journal.saving_on_signals(), threadpool_limits(1, "blas"):
+                trainer = Trainer(job.devices, journal)
+                if command == "run":
+                    _run(job, trainer, study, request, notes)
+                else:
+                    _forecast(job, trainer, folder, notes)
+        remove(folder / "checkpoint")
+    return Run(folder)
+
+
+def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list[str]) -> None:
+    config = job.config
+    key = study.begin(job.series, config.deciding(), request.folder.name)
+    ensembles, forecasts, models = _train(job, trainer)
+    save_model(request.folder / "model", models[-1])
+
+    def test(model: Model, forecast: Forecast, fold: Fold) -> Traded:
+        return trade(model, job.venue, job.observed, forecast, fold, job.devices[0])
+
+    traded = parallel_map(test, models, forecasts, job.folds)
+    results = [part.result for part in traded]
+    seen = (job.series, job.observed, job.features.names, config.forecaster.horizons)
+    evidence = assess(config.evidence, *seen, results, study.rivals(key), config.seed)
+    study.record(key, evidence.trial)
+    summary = {
+        **evidence.summary,
+        "capital": job.rules.capital,
+        "multiplier": job.rules.multiplier,
+        "assumptions": notes,
+        "trial": key,
+        "precision": job.precision,
+        "validation": [part.validation for part in traded],
+        **job.summary(ensembles, forecasts),
+        **(request.addendum(results) if request.addendum else {}),
+    }
+    decisions = pd.concat([part.decisions for part in traded], ignore_index=True)
+    fills = pd.concat([result.ledger.fills for result in results], ignore_index=True)
+    write_results(request.folder, summary, decisions=decisions, fills=fills, curves=evidence.curves)
+
+
+def _train(job: Job, trainer: Trainer) -> tuple[list[Ensemble], list[Forecast], list[Model]]:
+    training_set = job.outline_traders()
+    trainer.precompile(*training_set)
+    ensembles, forecasts = job.fit_forecasters(trainer)
+    return ensembles, forecasts, job.fit_traders(training_set, ensembles, forecasts, trainer)
+
+
+def _forecast(job: Job, trainer: Trainer, folder: Path, notes: list[str]) -> None:
+    ensembles, forecasts = job.fit_forecasters(trainer)
+    tables = [
+        forecast_table(job.config.forecaster, job.series, job.observed, forecast, fold.test, index)
+        for index, (forecast, fold) in enumerate(zip(forecasts, job.folds, strict=True))
+    ]
+    summary = {**job.summary(ensembles, forecasts), "assumptions": notes}
+    write_results(folder, summary, forecasts=pd.concat(tables, ignore_index=True))
+
+
+def _introduce(job: Job, notes: list[str], progress: Progress) -> None:
+    series, device = job.series, job.devices[0]
+    what = "bars" if series.kind == "bars" else "book rows"
+    progress.say(
+        f"{len(series):,} {what} ({series.source.format}), {len(job.folds)} fold(s), preset {job.config.preset}."
+    )
+    for note in (*series.source.notes, *notes):
+        progress.say(f"  {note}")
+    how = "the fused kernel" if job.recurrence == "fused" else "the scan"
+    progress.say(
+        f"Training on the {'CPU' if device.platform == 'cpu' else device.device_kind}; the recurrence runs as {how}."
+    )

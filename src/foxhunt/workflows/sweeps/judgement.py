@@ -1,0 +1,130 @@
+"""Once no trial is left to run: choose, judge every trial among all the others, and write that into its own folder."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.core.files import FORMAT, write_json
+from foxhunt.core.text import counted
+from foxhunt.evidence.study.folder import Study
+from foxhunt.evidence.study.recount import Summary, recount, with_warnings
+from foxhunt.evidence.study.trial import Trial
+from foxhunt.report import write_report
+from foxhunt.report.folder import read_table
+from foxhunt.store.folder import remove
+from foxhunt.workflows.results import Run
+from foxhunt.workflows.sweeps.choice import choose, contests, score
+from foxhunt.workflows.sweeps.trials import Task
+
+_BEST_FIRST = ("edge", "inconclusive", "no edge")
+_FIGURES = ("verdict", "net_return", "sharpe", "sharpe_period", "trades", "deflated_sharpe", "overfitting_probability")
+_COSTS = ("fee", "slippage", "carry", "latency", "spread_unit", "funding")
+
+
+def conclude(tasks: Sequence[Task], errors: Mapping[str, str], study: Study) -> Summary:
+    """What `sweep.json` holds. It depends on the trials' folders and the study, and not on who ran what when."""
+    finished = [task for task in tasks if task.finished]
+    summaries = {task.key: Run(task.folder).summary for task in finished}
+    groups = list(contests(tasks))
+    contest_of = {task.key: number for number, group in enumerate(groups) for task in group}
+    chosen = {task.key for group in groups if (task := choose(group, summaries))}
+
+    # Results come from the folders, since the study may be a new one that lacks them.
+    returns, own = {}, {}
+    for task in finished:
+        curves, summary = read_table(task.folder / "curves.parquet", ["row", "trader"]), summaries[task.key]
+        returns[task.key], edges = np.diff(curves.trader), task.series.time[curves.row.to_numpy()]
+        own[task.key] = Trial.of(summary["verdict"], summary["net_return"], edges, returns[task.key])
+    known = {trial.key: trial for trial in study.counted([task.key for task in tasks])} | own
+    # Trials that an earlier verdict counted stay counted, even if the study has lost them.
+    forgotten = [Trial()] * (max((summary["trials"] for summary in summaries.values()), default=0) - len(known))
+    count, costs = len(known) + len(forgotten), list(_varied_costs(tasks))
+
+    for task in finished:
+        rivals = [trial for key, trial in known.items() if key != task.key]
+        trials = [own[task.key], *rivals, *forgotten]
+        group = groups[contest_of[task.key]]
+        peers = [own[key] for key in sorted(other.key for other in group) if key in own and key != task.key]
+        summary = recount(task.config.evidence, summaries[task.key], returns[task.key], trials, peers)
+        notes = [_standing(task.key in chosen, len(group), count), *costs]
+        summary = with_warnings(summary, "sweep", [("sweep", text) for text in notes])
+        _rewrite(task, summary, changed=summary != summaries[task.key])
+        study.record(task.key, replace(own[task.key], verdict=summary["verdict"]))
+        summaries[task.key] = summary
+
+    verdicts = {summaries[key]["verdict"] for key in chosen}
+    rows = [
+        _row(task, contest_of[task.key], task.key in chosen, summaries.get(task.key), errors.get(task.key))
+        for task in tasks
+    ]
+    return {
+        "format_version": FORMAT,
+        "verdict": next((word for word in _BEST_FIRST if word in verdicts), None),
+        "counted": count,
+        "warnings": [*_failures(len(tasks) - len(finished)), *costs, *_moved_tests(groups)],
+        "trials": rows,
+    }
+
+
+def _rewrite(task: Task, summary: Summary, *, changed: bool) -> None:
+    """The old report goes first, so that no crash leaves one that says more than its summary."""
+    if changed:
+        remove(task.folder / "report.html")
+        write_json(task.folder / "summary.json", summary)
+    if not (task.folder / "report.html").exists():
+        write_report(task.folder)
+    remove(task.folder / "checkpoint")
+
+
+def _row(task: Task, contest: int, chosen: bool, summary: Summary | None, error: str | None) -> dict[str, Any]:
+    return {
+        "name": task.folder.name,
+        "key": task.key,
+        "instrument": task.instrument,
+        "varied": task.varied,
+        "contest": contest,
+        "test_start": pd.Timestamp(
+            int(task.series.time[task.first_fold.test.start]), tz=task.series.zone and "UTC"
+        ).isoformat(),
+        "chosen": chosen,
+        "validation": summary and score(summary),
+        **{name: summary and summary[name] for name in _FIGURES},
+        "error": None if summary else error,
+    }
+
+
+def _standing(chosen: bool, among: int, count: int) -> str:
+    counts = f"Its verdict counts {counted(count, 'trial')}."
+    if chosen:
+        return f"A sweep chose this trial on validation, out of {among:,} on its instrument. {counts}"
+    return f"A sweep made this trial and did not choose it. To pick it for its test result is hindsight. {counts}"
+
+
+def _failures(count: int) -> Iterator[str]:
+    if count:
+        yield f"{counted(count, 'trial')} failed. A failed trial is counted, but cannot be chosen."
+
+
+def _varied_costs(tasks: Sequence[Task]) -> Iterator[str]:
+    names = [
+        name
+        for name, value in tasks[0].varied.items()
+        if any(word in name for word in _COSTS) and any(task.varied[name] != value for task in tasks)
+    ]
+    if names:
+        yield (
+            f"The search varies {', '.join(names)}, and validation favours low costs. "
+            "A trial's result holds only if its costs are the ones that you pay."
+        )
+
+
+def _moved_tests(groups: Sequence[Sequence[Task]]) -> Iterator[str]:
+    instruments = [group[0].instrument for group in groups]
+    if split := [name for name in dict.fromkeys(instruments) if instruments.count(name) > 1]:
+        yield (
+            f"The search moves the test period of {', '.join(split)}, so some trials validate on rows that others "
+            "test on. They are not compared: each test period has its own choice."
+        )

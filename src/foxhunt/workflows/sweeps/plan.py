@@ -1,0 +1,175 @@
+"""A plan's instruments and search, spelt out as the settings of each trial."""
+
+import itertools
+import json
+import math
+import os
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pydantic import Field, StrictFloat, StrictInt, model_validator
+
+from foxhunt.config import Config, checked, configure, read_toml
+from foxhunt.core.errors import ConfigError
+from foxhunt.core.settings import Section
+
+PlanSource = str | os.PathLike[str] | Mapping[str, Any]
+Dotted = dict[str, Any]
+
+_MOST_TRIALS = 10_000
+_ONE_FOR_ALL = ("evidence", "study", "holdout", "device")
+"""No trial may have a lower bar, a count of trials or a view of the held-out rows that is its own."""
+
+
+class Candidate(NamedTuple):
+    instrument: str
+    source: Any
+    varied: Dotted
+    """The values that the search gave it."""
+    config: Config
+
+
+class _Range(Section):
+    low: StrictInt | StrictFloat = 0
+    high: StrictInt | StrictFloat = 0
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> "_Range":
+        if self.model_fields_set and (not {"low", "high"} <= self.model_fields_set or self.low >= self.high):
+            raise ValueError("a range needs a low and a high above it")
+        if self.log and self.low <= 0:
+            raise ValueError("a range with log = true needs a low above 0")
+        return self
+
+    def at(self, share: float) -> float:
+        whole = isinstance(self.low, int) and isinstance(self.high, int)
+        low, high = self.low, self.high + whole
+        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        # Rounding keeps the last bits of a machine's power function out of a trial's name.
+        return min(max(math.floor(value) if whole else float(f"{value:.6g}"), self.low), self.high)
+
+
+class _Random(Section):
+    trials: int = Field(10, ge=1, le=_MOST_TRIALS)
+    seed: int = Field(0, ge=0)
+    over: Dotted = Field(default_factory=dict)
+
+
+class _Plan(Section):
+    instruments: dict[str, Dotted] = Field(default_factory=dict)
+    settings: Dotted = Field(default_factory=dict)
+    grid: Dotted = Field(default_factory=dict)
+    random: _Random | None = None
+
+
+def read_plan(source: PlanSource) -> list[Candidate]:
+    """Every instrument under every point of the search, with its settings checked. No data is read."""
+    plan: _Plan = checked(_Plan, source if isinstance(source, Mapping) else read_toml(source))
+    if not plan.instruments:
+        raise ConfigError('The plan has no instrument. Add a table such as [instruments.btc] with source = "FILE".')
+    base, points = dict(_dotted(plan.settings)), _points(plan)
+    _refuse_own_rules(points[0], "The search")
+    candidates = []
+    for name, table in plan.instruments.items():
+        if table.get("source") is None:
+            raise ConfigError(f'The instrument {name!r} has no source. Give it source = "FILE", or a list of files.')
+        own = dict(_dotted({key: value for key, value in table.items() if key != "source"}))
+        _refuse_own_rules(own, f"The instrument {name!r}")
+        _refuse_twice(own, points[0], f"the instrument {name!r} and the search")
+        for varied in points:
+            try:
+                config = configure(_nested(base | own | varied))
+            except ConfigError as error:
+                raise ConfigError(f"For {describe(name, varied)}: {error}") from None
+            candidates.append(Candidate(name, table["source"], _as_settled(varied, config), config))
+    return candidates
+
+
+def describe(instrument: str, varied: Dotted) -> str:
+    settings = ", ".join(f"{name} = {spelt(value)}" for name, value in varied.items())
+    return f"{instrument} with {settings}" if varied else instrument
+
+
+def spelt(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _points(plan: _Plan) -> list[Dotted]:
+    grid = dict(_dotted(plan.grid))
+    for name, values in grid.items():
+        if not _is_choice(values):
+            raise ConfigError(f"In the grid, {name} is {values!r}, but must be a list of the values to try.")
+    draws = _draws(plan.random) if plan.random else [{}]
+    _refuse_twice(grid, draws[0], "the grid and the random search")
+    count = len(plan.instruments) * len(draws) * math.prod(map(len, grid.values()))
+    if count > _MOST_TRIALS:
+        raise ConfigError(f"The plan has {count:,} trials, and the most is {_MOST_TRIALS:,}. Try a random search.")
+    return [
+        dict(zip(grid, values, strict=True)) | draw for draw in draws for values in itertools.product(*grid.values())
+    ]
+
+
+def _draws(search: _Random) -> list[Dotted]:
+    """Each value has a generator of its own, so that a longer search begins with the shorter one."""
+    draws: list[Dotted] = [{} for _ in range(search.trials)]
+    spaces = dict(_dotted(search.over))
+    if not spaces:
+        raise ConfigError("The random search has nothing to vary. Name the settings in the table [random.over].")
+    for name, space in spaces.items():
+        if isinstance(space, Mapping):
+            try:
+                space = checked(_Range, space)
+            except ConfigError as error:
+                raise ConfigError(f"The range of {name} is wrong: {str(error).removeprefix('In : ')}") from None
+        elif not _is_choice(space):
+            raise ConfigError(f"In random.over, {name} is {space!r}, but must be a list or {{low = ..., high = ...}}.")
+        for number, draw in enumerate(draws):
+            share = random.Random(f"{search.seed} {number} {name}").random()
+            draw[name] = space.at(share) if isinstance(space, _Range) else space[int(share * len(space))]
+    return draws
+
+
+def _is_choice(values: Any) -> bool:
+    """A table among the values could hide a setting from the checks on names."""
+    return isinstance(values, list | tuple | range) and bool(values) and not any(isinstance(v, Mapping) for v in values)
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML nests a.b and keeps "a.b" whole; here they are the same. A range stays in one piece."""
+    for name, value in table.items():
+        if isinstance(value, Mapping) and value.keys().isdisjoint(_Range.model_fields):
+            yield from _dotted(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _nested(settings: Dotted) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for name, value in settings.items():
+        if inner := [other for other in settings if other.startswith(f"{name}.")]:
+            raise ConfigError(f"{name} cannot be both a value and the table that holds {inner[0]}.")
+        *tables, last = name.split(".")
+        table = nested
+        for part in tables:
+            table = table.setdefault(part, {})
+        table[last] = value
+    return nested
+
+
+def _as_settled(varied: Dotted, config: Config) -> Dotted:
+    """The varied values as the settings hold them, which is plain JSON."""
+    settled = dict(_dotted(config.model_dump(mode="json")))
+    return {name: settled[name] for name in varied}
+
+
+def _refuse_own_rules(settings: Dotted, owner: str) -> None:
+    for name in settings:
+        if name.partition(".")[0] in _ONE_FOR_ALL:
+            raise ConfigError(f"{owner} sets {name}, which must be the same for all trials. Move it to [settings].")
+
+
+def _refuse_twice(first: Dotted, second: Dotted, owners: str) -> None:
+    if both := sorted(first.keys() & second.keys()):
+        raise ConfigError(f"Both {owners} set {both[0]}. Leave it out of one.")

@@ -1,0 +1,57 @@
+"""A sweep from start to end."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from foxhunt.core.errors import TrainingError
+from foxhunt.core.files import write_json
+from foxhunt.core.text import counted
+from foxhunt.evidence.study.folder import Study
+from foxhunt.report.comparison import write_comparison
+from foxhunt.report.progress import Progress
+from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS
+from foxhunt.workflows.run import study_of
+from foxhunt.workflows.sweeps.cluster import Cluster
+from foxhunt.workflows.sweeps.folder import Sweep, begin, claim
+from foxhunt.workflows.sweeps.judgement import conclude
+from foxhunt.workflows.sweeps.plan import Candidate, describe
+from foxhunt.workflows.sweeps.trials import Task, attempt, check, enrol, prepare
+
+
+def run_sweep(
+    candidates: Sequence[Candidate], folder: Path, cluster: Cluster | None, *, resume: bool, progress: bool
+) -> Sweep:
+    say, config = Progress(progress).say, candidates[0].config
+    # Workers have working directories of their own.
+    study = Study(study_of(config, folder).folder.resolve())
+    checked = check(candidates, here=cluster is None)
+    with cluster.connected(config.device) if cluster else nullcontext(), claim(folder, resume=resume):
+        tasks = prepare(checked, folder.resolve(), study)
+        begin(folder, {task.key: task.folder.name for task in tasks})
+        enrol(tasks, study)
+        left = [task for task in tasks if not task.finished]
+        say(f"{counted(len(tasks), 'trial')}, {len(left):,} to run {'on the cluster' if cluster else 'here'}.")
+
+        errors = {}
+        outcomes = cluster.run(left) if cluster else _run_here(left, progress)
+        for number, (task, error) in enumerate(outcomes, len(tasks) - len(left) + 1):
+            outcome = f"failed: {error}" if error else "is finished."
+            say(f"Trial {number:,} of {len(tasks):,}, {describe(task.instrument, task.varied)}, {outcome}")
+            if error:
+                errors[task.key] = error
+
+        summary = conclude(tasks, errors, study)
+        write_json(folder / SWEEP_RECORD, summary)
+        if summary["verdict"] is None:
+            raise TrainingError(
+                f"Every trial failed; {folder / SWEEP_RECORD} says why. The first: {errors[tasks[0].key]}"
+            )
+        write_comparison(folder / "report.html", summary, folder / SWEEP_TRIALS)
+    return Sweep(folder)
+
+
+def _run_here(tasks: Sequence[Task], progress: bool) -> Iterator[tuple[Task, str | None]]:
+    """One after another in this process, where trials of the same sizes share their compilations."""
+    for task in tasks:
+        yield task, attempt(task.series, task.config, task.folder, progress)
