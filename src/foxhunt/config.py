@@ -43,24 +43,33 @@ class Config(Section):
     preset: Literal["quick", "standard", "full"] = "standard"
     """The sizes of the models and of their training. It means the same on every device."""
     seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of every random number. The same data, settings, seed, devices and versions give the same result."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where to train. "auto" takes the GPUs if there are any, and otherwise the CPU."""
     mixed_precision: bool = True
     """Train the trader's trunk in bfloat16 on NVIDIA GPUs from Ampere on. Decisions are always made in float32."""
     refit: bool = False
-    """Ship a model trained on the latest rows too, which no test has judged, instead of the last fold's."""
+    """Save a model trained on the latest rows too, which no test has judged, instead of the last fold's model."""
     study: str | None = None
     """The folder that counts the trials made on each data set. By default .foxhunt-study beside the run folder."""
     holdout: float | None = Field(None, gt=0, lt=1)
     """The last share of the rows to keep out of this and every later run in the study."""
     checkpoint_seconds: float = Field(30.0, ge=0)
-    """The least time between checkpoints."""
+    """The least time between two checkpoints, in seconds."""
     data: DataSettings = DataSettings()
+    """How the data is read. Most files need none of these."""
     split: SplitSettings = SplitSettings()
+    """How the rows are cut into walk-forward folds."""
     market: MarketSettings = MarketSettings()
+    """The account, the positions that the trader may take, and the costs."""
     risk: RiskSettings = RiskSettings()
+    """Limits on the trader's orders, in the backtest and live. A limit that is not set does not apply."""
     forecaster: ForecasterSettings = ForecasterSettings()
+    """The forecaster's labels, network and training."""
     trader: TraderSettings = TraderSettings()
+    """The trader's network and training."""
     evidence: EvidenceSettings = EvidenceSettings()
+    """How much evidence a verdict needs."""
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))

@@ -7,8 +7,9 @@ from foxhunt.section import Section
 
 class EvidenceSettings(Section):
     confidence: float = Field(0.95, ge=0.8, le=0.9999)
-    """Of the two-sided intervals. `edge` needs their lower ends above zero, which luck gives half of the rest."""
+    """The level of the two-sided intervals. At 0.95, luck lifts a lower end above zero 2.5% of the time."""
     bootstrap_draws: int = Field(1000, ge=100, le=100_000)
+    """How many times the bootstrap resamples the test period."""
     min_days: float = Field(3.0, ge=0)
     """Trading days of test data that `edge` needs."""
     min_bets: int = Field(20, ge=2)
@@ -16,7 +17,7 @@ class EvidenceSettings(Section):
     annualise_days: float = Field(20.0, ge=10)
     """Trading days of test data below which nothing is annualised."""
     random_draws: int = Field(10, ge=0, le=1000)
-    """Random traders to compare with. Long test periods get fewer."""
+    """How many random traders the `random` baseline averages. Beyond 100,000 test decisions there are fewer."""
 
     def tail(self, trials: int) -> float:
         """The chance left to luck on each side of an interval.

@@ -13,6 +13,7 @@ _LEAST_TEST_ROWS = 20
 
 class SplitSettings(Section):
     folds: int = Field(3, ge=1, le=100)
+    """The number of walk-forward folds. Each trains its own models and tests them on the rows that follow."""
     test_fraction: float = Field(0.4, gt=0, lt=1)
     """The later share of the rows that the test parts cover together."""
     validation_fraction: float = Field(0.15, gt=0, lt=1)

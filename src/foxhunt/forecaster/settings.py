@@ -15,36 +15,38 @@ class ForecasterSettings(Section):
     """Moves up to this many times volatility * sqrt(horizon) count as flat. At 0, flat means unchanged. Above 0, the
     error of the volatility estimate makes the class partly predictable even on a random walk."""
     auxiliary_horizons: tuple[PositiveInt, ...] = (1, 3)
-    """Learned but never reported: their labels hardly overlap, so they teach the most. Only those below the shortest of
-    `horizons` are used."""
+    """Short horizons that are learned but never reported. Their labels hardly overlap, so they teach the most. Only
+    those below the shortest of `horizons` are used."""
     members: int = Field(4, ge=2, le=64)
     """Networks in each fold's ensemble. Each leaves out another block of the training rows."""
 
     channels: PositiveInt = 128
     """Width of the recurrent state. The fused kernel holds up to 128."""
     embedding: int = Field(64, ge=0)
-    """Width of a nonlinear layer on the features, which the recurrence and the heads see beside them. 0 for none."""
+    """Width of a nonlinear layer on the features, which the recurrence and the heads read too. 0 removes it, and
+    `mirror` with it."""
     knots: int = Field(5, ge=0)
-    """That layer also sees each feature through this many soft thresholds, as a tree would split it."""
+    """Soft thresholds on each feature, which let the embedding split it as a tree would."""
     head_width: int = Field(32, ge=2)
     """Width of each horizon's gated residual block."""
     tau_range: tuple[PositiveFloat, PositiveFloat] = (0.1, 1000.0)
-    """The time constants start log-uniform in this range, in units of dt."""
+    """The time constants start log-uniform in this range, in units of dt (see `elapsed`)."""
     elapsed: Literal["log", "raw", "unit"] = "log"
-    """A row's dt: 1 + log1p(gap / median gap), gap / median gap, or 1."""
+    """How the time since the last row becomes the step dt: "log" is 1 + log1p(gap / median gap), "raw" is gap / median
+    gap, and "unit" is always 1."""
     kernel: Literal["auto", "scan", "fused"] = "auto"
-    """How the recurrence runs. "auto" takes the fused kernel wherever it can run."""
+    """How the recurrence runs. "auto" takes the fused GPU kernel wherever it can run; "fused" is an error elsewhere."""
 
     epochs: PositiveInt = 16
-    """Each epoch ends with a validation, which may choose it as the checkpoint."""
+    """Rounds of training. Each ends with a validation, which decides whose weights are kept."""
     steps_per_epoch: PositiveInt = 50
-    """Updates in an epoch, rounded up to whole controller windows of equal length."""
+    """Updates in an epoch, rounded up so that they divide evenly into windows (see `window`)."""
     streams: PositiveInt = 128
-    """Sequences in a batch. They are spread evenly over the training rows and carry their state from step to step."""
+    """How many places in the training data a network reads at once. Each place keeps its own recurrent state."""
     sequence: PositiveInt = 16
-    """Rows that each stream advances in a step: as far back as gradients reach."""
+    """Rows read at each of those places in one step. Gradients reach back no further."""
     label_stride: PositiveInt = 2
-    """A step learns from every so-many-th row. Neighbouring labels overlap, so the rest would add little but time."""
+    """Learn from one row in this many. Neighbouring labels overlap, so the rest would add little but time."""
     validation_rows: int = Field(32_768, ge=64)
     """The most validation rows scored after an epoch, in stretches spread over the validation part."""
     learning_rate: PositiveFloat = 8e-3
@@ -58,22 +60,22 @@ class ForecasterSettings(Section):
     move_weight: float = Field(1.0, ge=0)
     """Weight of the expected move's squared error beside the classes' log loss."""
     mirror: bool = True
-    """Half of the streams see the market upside down, with bids and asks exchanged, and are told so."""
+    """On books, also train on the market turned upside down, with bids and asks exchanged."""
     averaging: float = Field(0.1, ge=0, le=1)
-    """The weights that are validated and shipped are a moving average over this share of the steps. 0 for none."""
+    """The weights that are validated and saved are a moving average over this share of the steps. 0 for none."""
     shrink: bool = True
-    """Scale each output toward the class frequencies by what validation supports."""
+    """Pull each forecast toward the class frequencies, as far as its skill on validation calls for."""
     doubt: float = Field(2.0, ge=0)
-    """Standard errors of validation skill below which `shrink` leaves nothing but the class frequencies."""
+    """With `shrink`, an output is used only if it beats chance on validation by this many standard errors."""
 
     window: PositiveInt = 25
     """About how many steps the controllers watch before they act."""
     phase_one_share: float = Field(0.5, ge=0, le=1)
-    """The share of the steps after which phase 1 ends in any case."""
+    """The share of the steps after which phase 1, in which the time constants move freely, ends in any case."""
     end_when_settled: bool = True
     """Controller A: end phase 1 as soon as the time constants settle or validation stalls."""
     route_buckets: bool = True
-    """In phase 2, each horizon's linear skip reads only the channels of its own bucket."""
+    """In phase 2, each horizon's linear skip reads only its own bucket: a group of channels of similar speed."""
     clamp_taus: bool = True
     """Controller B: keep each time constant within its bucket's bounds."""
     balance_heads: bool = True

@@ -23,19 +23,19 @@ class MarketSettings(Section):
     decide_every: int | None = Field(None, ge=1)
     """Rows between decisions. By default 1 on bars and 100 on books."""
     latency_ms: float = Field(10.0, ge=0, le=86_400_000)
-    """On books, the time that an order needs to reach the market."""
+    """On books, the milliseconds that an order needs to reach the market."""
     resting: bool | None = None
     """Whether an order may rest at the touch instead of crossing. By default on books only."""
     fee_bps: float | None = Field(None, ge=0)
-    """Taker fee, in basis points of the value traded. By default 0.5, or 0 beside a `fee_per_unit`."""
+    """Taker fee one way, in basis points of the value traded. By default 0.5, or 0 if `fee_per_unit` is set."""
     fee_per_unit: float = Field(0.0, ge=0)
-    """Taker fee, in money per unit."""
+    """Taker fee one way, in money per unit."""
     maker_fee_bps: float | None = None
-    """Fee of a resting order, negative for a rebate. By default the taker's."""
+    """Fee of a resting order in basis points, negative for a rebate. By default the taker's."""
     maker_fee_per_unit: float | None = None
-    """Likewise, in money per unit."""
+    """Fee of a resting order in money per unit, negative for a rebate. By default the taker's."""
     slippage_bps: float | None = Field(None, ge=0)
-    """Lost on every crossing fill, beyond the spread. By default 0.5 if the data has no spread, else 0."""
+    """Basis points lost on every crossing fill, beyond the spread. By default 0.5 if the data has no spread, else 0."""
     carry_rate: float = Field(0.0, ge=0)
     """Yearly cost of holding, long or short, as a share of the position's value. A funding column adds to it."""
 
@@ -55,7 +55,7 @@ class RiskSettings(Section):
     daily_loss: float | None = Field(None, gt=0)
     """After losing this share of capital in one day, stay flat until the next."""
     max_drawdown: float | None = Field(None, gt=0)
-    """After falling this share of capital below the best result so far, stay flat for good."""
+    """After falling this share of capital below the best result, stay flat: to the fold's end, or live for good."""
     flat_before_close: float | None = Field(None, ge=0, le=720)
     """Be flat this many minutes before the daily close, and hold nothing overnight."""
     close_time: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?$")

@@ -11,42 +11,48 @@ class TraderSettings(Section):
     seeds: int = Field(4, ge=1, le=256)
     """Traders trained on each fold. Their committee is the policy that is reported."""
     epochs: int = Field(10, ge=1)
+    """Rounds of training. After each, the trader trades the validation rows."""
     updates_per_epoch: int = Field(300, ge=1)
+    """Gradient updates in an epoch."""
     batch: int = Field(256, ge=2)
+    """Steps drawn from the replay for each update."""
     width: int = Field(64, ge=4)
-    """Of the trunk. The heads' hidden layers are half as wide."""
+    """Width of the network's trunk. The heads' hidden layers are half as wide."""
     learning_rate: float = Field(1e-3, gt=0)
-    """At its peak, after a short warm-up. It then falls along a cosine."""
+    """AdamW's peak rate. It is reached after a short warm-up, and then falls along a cosine."""
     weight_decay: float = Field(0.3, ge=0)
+    """AdamW's weight decay."""
     discount: float = Field(0.99, ge=0, lt=1)
-    """Per decision."""
+    """The weight of the next decision's reward against this one's. Lower values trade too little on slow edges."""
     target_rate: float = Field(0.2, gt=0, le=1)
-    """The share of the way that the target network moves toward the learning one at each update."""
+    """The share of the way that the target network moves toward the learning one at each update. 1 makes a copy."""
 
     episodes: int = Field(256, ge=1)
-    """Episodes that step together, once per update."""
+    """Episodes that are played side by side. Each takes one step for every update."""
     episode_length: int = Field(128, ge=1)
     """Decisions in an episode, on average, before it starts afresh, flat, at a random row."""
     exploration: float = Field(0.1, ge=0, le=1)
     """The share of random actions, once it has fallen from 1 over the first third of training."""
     replay: int = Field(2**16, ge=8, le=2**24)
-    """Steps that the replay holds: a multiple of `episodes`."""
+    """Past steps kept to learn from. It must be a multiple of `episodes`."""
     priority: float = Field(0.5, ge=0, le=1)
-    """Steps are drawn in proportion to their error to this power. 0 draws them evenly."""
+    """Steps are drawn from the replay in proportion to their TD error to this power. 0 draws them evenly."""
     hindsight_fraction: float = Field(0.75, ge=0, le=1)
     """The share of a batch that learns the outcome of every action, and not only of the one taken."""
 
     forecasts: bool = True
     """Whether the forecaster's output is among the inputs."""
     relevance: float = Field(3.5, ge=0)
-    """The t-statistic on the training rows that an input needs to speak for a direction. 0 admits all."""
+    """The t-statistic on the training rows that an input needs to count toward the expected move. 0 admits all."""
     regime_gate: bool = True
+    """Scale the trunk's output by a gate that reads volatility, spread, activity and cost."""
     spectral_norm: Literal["off", "hidden", "all"] = "hidden"
-    """"hidden" caps each block's W_a and the heads' hidden layers; "all" adds W_b and the learned skip."""
+    """Which weights have their spectral norm capped. "hidden" is each block's first layer and the heads' hidden layer;
+    "all" adds the rest of the trunk."""
     heads: int = Field(4, ge=1, le=64)
     """Bootstrapped heads on the trunk. 1 switches the ensemble off."""
     diversity: float = Field(0.05, ge=0, lt=0.5)
-    """Weight of the reward for heads that differ."""
+    """Weight of a term in the loss that rewards the heads for differing. 0 switches it off."""
     caution: float = Field(0.0, ge=0)
     """Standard deviations of the heads' disagreement taken off a position's value."""
     quantiles: int = Field(8, ge=0, le=256)
@@ -56,9 +62,9 @@ class TraderSettings(Section):
     cvar: float = Field(1.0, gt=0, le=1)
     """Act on the mean of this worst share of outcomes. 1 is the plain mean."""
     auxiliary: float = Field(0.3, ge=0)
-    """Weight of the loss of the auxiliary direction head."""
+    """Weight of the loss of the auxiliary head, which predicts whether the price will rise. 0 switches it off."""
     auxiliary_horizon: int = Field(30, ge=1)
-    """Rows ahead that its label looks."""
+    """How many rows ahead the auxiliary head predicts."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
