@@ -20,7 +20,7 @@ from foxhunt.evidence.findings import examine
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.verdict import judge
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import settle
+from foxhunt.market.rules import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 
@@ -74,10 +74,10 @@ def market_of(moves):
 
 
 def verdict_of(series, target, rng):
-    rules, _ = settle(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), series, len(series))
+    rules, _ = resolve_rules(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), series, len(series))
     venue, edges = Venue(series, rules), np.linspace(0, len(series), FOLDS + 1).astype(int)
-    desks = [Backtest(venue, range(a, b), rules.lot(series.price[a])) for a, b in itertools.pairwise(edges)]
-    traded = [(backtest, backtest.follow(target[backtest.rows.start : backtest.rows.stop])) for backtest in desks]
+    backtests = [Backtest(venue, range(a, b), rules.lot(series.price[a])) for a, b in itertools.pairwise(edges)]
+    traded = [(backtest, backtest.follow(target[backtest.rows.start : backtest.rows.stop])) for backtest in backtests]
     settings = EvidenceSettings()
     found = examine(settings, series, traded, (10, 30, 100), 1, rng)
     return {

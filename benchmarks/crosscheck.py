@@ -65,7 +65,7 @@ def main():
 
     from foxhunt.data.load import load
     from foxhunt.market.backtest import Backtest
-    from foxhunt.market.rules import settle
+    from foxhunt.market.rules import resolve_rules
     from foxhunt.market.settings import MarketSettings, RiskSettings
     from foxhunt.market.venue import Venue
 
@@ -78,7 +78,7 @@ def main():
         spread = np.zeros(rows) if series.bars.spread is None else series.bars.spread
         columns = {"open": series.bars.open, "close": series.price, "spread": spread, "target": target}
         for name, costs in CASES.items():
-            rules, _ = settle(MarketSettings(capital=CAPITAL, **costs), RiskSettings(), series, rows)
+            rules, _ = resolve_rules(MarketSettings(capital=CAPITAL, **costs), RiskSettings(), series, rows)
             ledger = Backtest(Venue(series, rules), range(rows), rules.lot(series.price[0])).follow(target)
             job = json.dumps({key: values[:rows].tolist() for key, values in columns.items()} | costs)
             command = [arguments.bt_python, __file__, "--peer"]

@@ -21,7 +21,8 @@ import optax
 from foxhunt.core.devices import find_devices, set_xla_flags
 from foxhunt.data.load import load
 from foxhunt.data.synthetic.bars import BarMarket
-from foxhunt.features.feature_set import Features, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import skill
 from foxhunt.forecaster.controllers import NEVER
 from foxhunt.forecaster.ensemble import fit, forecast, recurrence_used
@@ -43,7 +44,7 @@ class Task:
     observed: Observation
     price: np.ndarray
     boundary: np.ndarray
-    names: tuple[str, ...]
+    features: tuple
     fold: Fold
     classes: np.ndarray
     frequencies: np.ndarray
@@ -57,7 +58,13 @@ class Task:
         (fold,) = walk_forward(rows, SplitSettings(folds=1, test_fraction=TEST_SHARE), HORIZONS[-1])
         classes = make_labels(price, observed.volatility, boundary, HORIZONS, DEFAULTS.flat_band).classes
         return cls(
-            observed, price, boundary, features.names, fold, classes, class_frequencies(classes, fold.train, HORIZONS)
+            observed,
+            price,
+            boundary,
+            features.described,
+            fold,
+            classes,
+            class_frequencies(classes, fold.train, HORIZONS),
         )
 
     def rows(self, column):
@@ -79,7 +86,7 @@ def forecasters(task, settings, device, seeds=1):
     """Each seed's test probabilities by horizon, and the last health record."""
     watcher, folds = LastHealth(), [task.fold] * seeds
     ensembles = fit(
-        settings, task.observed, task.price, task.boundary, folds, 0, Trainer([device], watcher), task.names
+        settings, task.observed, task.price, task.boundary, folds, 0, Trainer([device], watcher), task.features
     )
     wholes = (forecast(settings, e, task.observed, len(task.price), device).probabilities for e in ensembles)
     return [[whole[task.rows(c)[2], c] for c in range(len(HORIZONS))] for whole in wholes], watcher.health
@@ -99,7 +106,7 @@ def trees(task, column, mirrored):
     x_train, y_train, x_validation, x_test = x[train], y[train], x[validation], x[test]
     if mirrored:
         # A last column tells the two images apart, as the forecaster is told.
-        image = np.c_[Mirror.of(task.names)(x_train), np.ones(len(train))]
+        image = np.c_[Mirror.of(task.features)(x_train), np.ones(len(train))]
         x_train, x_validation, x_test = (np.pad(part, ((0, 0), (0, 1))) for part in (x_train, x_validation, x_test))
         x_train, y_train = np.r_[x_train, image], np.r_[y_train, 2 - y_train]
     models = (

@@ -23,7 +23,7 @@ import pandas as pd
 from foxhunt.core.devices import find_devices
 from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.features.feature_set import Features
-from foxhunt.market.rules import settle
+from foxhunt.market.rules import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 from foxhunt.nn.precision import fastest_precision
@@ -40,12 +40,10 @@ def workload(agents, updates, precision):
     lacking = INPUTS - FORECASTS - 1 - len(Features.of(series).names)
     series = replace(series, extra={f"noise{index}": rng.normal(size=ROWS) for index in range(lacking)})
     features, folds = Features.of(series), walk_forward(ROWS, SplitSettings(folds=1), 100)
-    venue = Venue(series, settle(MarketSettings(), RiskSettings(), series, folds[0].train.stop)[0])
+    venue = Venue(series, resolve_rules(MarketSettings(), RiskSettings(), series, folds[0].train.stop)[0])
     settings = TraderSettings(seeds=agents, updates_per_epoch=updates, width=256, replay=2**18)
     forecasts = rng.normal(size=(1, ROWS, FORECASTS)).astype(np.float32)
-    return outline(settings, venue, features.names, features.history(series), FORECASTS, folds, 0, precision).given(
-        forecasts
-    )
+    return outline(settings, venue, features, features.history(series), FORECASTS, folds, 0, precision).given(forecasts)
 
 
 def foxhunt_rate(agents, updates, device, precision):

@@ -23,7 +23,7 @@ from foxhunt.data.views import head, to_frame
 from foxhunt.live.agent import Agent
 from foxhunt.live.environment import make_env
 from foxhunt.live.onnx.export import export
-from foxhunt.store.models import load_model
+from foxhunt.store.models import open_model
 
 HISTORY, BLOCK = 1000, 200
 
@@ -69,7 +69,7 @@ def onnx_step(run):
 
 
 def latency(arguments):
-    model = load_model(arguments.run)
+    model = open_model(arguments.run).model
     series = head(foxhunt.load(arguments.data, symbol=arguments.symbol), HISTORY + arguments.rows)
     table = to_frame(series).assign(time=series.time).drop(columns="contract", errors="ignore")
     rows, agent = table[HISTORY:].to_dict("records"), Agent(arguments.run)
@@ -102,7 +102,7 @@ def resident_mib():
 
 def memory(arguments):
     """The rows of a short simulated market go round and round, under stamps that keep rising."""
-    agent, is_book = Agent(arguments.run), load_model(arguments.run).features.kind == "book"
+    agent, is_book = Agent(arguments.run), open_model(arguments.run).model.features.kind == "book"
     rows = foxhunt.simulate(edge="none", book=is_book, rows=5000).to_dict("records")
     rows += rows[::-1]
     for number in range(1, arguments.rows + 1):

@@ -19,7 +19,7 @@ from foxhunt.config import configure
 from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.features.feature_set import WARM_UP, Features
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import settle
+from foxhunt.market.rules import resolve_rules
 from foxhunt.market.venue import Venue
 from foxhunt.trader import committee
 from foxhunt.trader.inputs import raw_inputs, standardise, touch_cost
@@ -74,14 +74,14 @@ if __name__ == "__main__":
         Features.of(series),
         market.best_strategy(series, FEE),
     )
-    observed, rules = features.history(series), settle(config.market, config.risk, series, fold.train.stop)[0]
+    observed, rules = features.history(series), resolve_rules(config.market, config.risk, series, fold.train.stop)[0]
     venue, none = Venue(series, rules), np.zeros((1, len(series), 0), np.float32)
 
     def expected(target):
         return target @ best.drift[fold.test] - FEE * np.abs(np.diff(target)).sum()
 
     began = time.perf_counter()
-    training_set = outline(config.trader, venue, features.names, observed, 0, [fold], 0, "float32").given(none)
+    training_set = outline(config.trader, venue, features, observed, 0, [fold], 0, "float32").given(none)
     (trained,), data = committee.fit(training_set, Trainer(cpu)), training_set.data
     ours, most = time.perf_counter() - began, expected(best.target[fold.test])
     cost = touch_cost(data.transitions.seen.cost) * data.unit
@@ -90,7 +90,7 @@ if __name__ == "__main__":
     target = Backtest(venue, fold.test, 1.0).trade(choose, (values, data.unit[fold.test])).target
     print(f"foxhunt: {expected(target) / most:.0%} of the best after {ours:.0f} s")
 
-    inputs, levels = standardise(raw, trained.scales, np), list(rules.levels)
+    inputs, levels = standardise(raw, trained.scales, np), list(rules.grid.levels)
     env = ScaledMarket(inputs, data.transitions.move * data.unit, cost, levels, fold.train.stop - 2)
     agent = QRDQN(
         "MlpPolicy",

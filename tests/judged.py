@@ -1,4 +1,4 @@
-"""Fixed orders, taken through the desk and the evidence as a run would take a trader's."""
+"""Fixed orders, taken through the backtest and the evidence as a run would take a trader's."""
 
 import itertools
 
@@ -7,10 +7,11 @@ from markets import FREE, MINUTE, bars
 from scipy.signal import lfilter
 
 from foxhunt.evidence.assess import FoldResult, assess
+from foxhunt.evidence.baselines import linear_forecast
 from foxhunt.evidence.settings import EvidenceSettings
-from foxhunt.features.feature_set import Observation
+from foxhunt.features.feature import Observation
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import settle
+from foxhunt.market.rules import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 from foxhunt.training.splits import Fold
@@ -35,21 +36,23 @@ def planted(strength=0.2, rows=6000, seed=0):
 
 
 def fold_results(series, target, folds=2, start=0, seeds=(), signal=None, rest=None, **market):
-    rules, _ = settle(MarketSettings(**FREE | market), RiskSettings(), series, len(series))
+    rules, _ = resolve_rules(MarketSettings(**FREE | market), RiskSettings(), series, len(series))
     venue, results = Venue(series, rules), []
     signal = np.zeros(len(series)) if signal is None else signal
+    x = np.stack([signal, np.cos(np.arange(len(series)))], 1)
+    observed = Observation(x.astype(np.float32), np.ones(len(series)), np.ones(len(series)))
     for first, stop in itertools.pairwise(np.linspace(start, len(series), folds + 1).astype(int)):
         backtest, cut = Backtest(venue, range(first, stop), rules.lot(series.price[first])), int(0.8 * start)
         fold = Fold(range(cut), range(cut, start), backtest.rows)
         in_sample = Backtest(venue, fold.train, backtest.lot).follow(target[:cut]) if cut else None
         ledger = backtest.follow(target[first:stop], None if rest is None else rest[first:stop])
         by_seed = [backtest.follow(orders[first:stop]) for orders in seeds]
-        results.append(FoldResult(fold, backtest, ledger, by_seed, in_sample, np.tile(signal[first:stop, None], 3)))
+        bands = {"forecast_band": (30, signal[first : stop : rules.grid.decide_every])}
+        if (linear := linear_forecast(backtest, fold, observed, 30)) is not None:
+            bands["linear_band"] = (30, linear)
+        results.append(FoldResult(backtest, ledger, fold, by_seed, in_sample, bands))
     return results
 
 
 def judged(series, target, rivals=(), settings=QUICK, **options):
-    results, signal = fold_results(series, target, **options), options.get("signal")
-    x = np.stack([np.zeros(len(series)) if signal is None else signal, np.cos(np.arange(len(series)))], 1)
-    observed = Observation(x.astype(np.float32), np.ones(len(series)), np.ones(len(series)))
-    return assess(settings, series, observed, ("signal", "wave"), HORIZONS, results, list(rivals), seed=0)
+    return assess(settings, fold_results(series, target, **options), list(rivals), 0, HORIZONS)

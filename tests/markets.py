@@ -5,7 +5,7 @@ import numpy as np
 import foxhunt
 from foxhunt.data.series import Bars, Book, Series, Source
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import settle
+from foxhunt.market.rules import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 from foxhunt.trader.policy import acting_values
@@ -51,7 +51,7 @@ def book(bid, ask, size=100.0, time=None, trade_price=None):
 def backtest(series, lot=1.0, risk=None, rows=None, **market):
     """With a capital of 1, so that `net` is money."""
     settings = MarketSettings(**{"capital": 1.0, "max_units": lot, **market})
-    rules, _ = settle(settings, RiskSettings(**(risk or {})), series, len(series))
+    rules, _ = resolve_rules(settings, RiskSettings(**(risk or {})), series, len(series))
     return Backtest(Venue(series, rules), rows or range(len(series)), rules.lot(series.price[0]))
 
 

@@ -14,12 +14,13 @@ from foxhunt.core.files import write_table
 from foxhunt.data import load as reading
 from foxhunt.data.describe import describe
 from foxhunt.data.series import Series
-from foxhunt.data.views import to_frame
+from foxhunt.data.views import RowOrTime, first_row, to_frame
 from foxhunt.store.folder import require_free
 from foxhunt.workflows.results import Run
 
 if TYPE_CHECKING:
     from foxhunt.evidence.assess import FoldResult
+    from foxhunt.workflows.run import Addendum
 
 PathLike = str | os.PathLike[str]
 Edge = Literal["momentum", "reversion", "none", "sweeps", "imbalance"]
@@ -93,9 +94,9 @@ def demo(
     series = market.series()
 
     def best_strategy(results: "list[FoldResult]") -> dict[str, Any]:
-        rules = results[0].backtest.venue.rules
-        target = market.best_strategy(series, rules.taker_rate + rules.slippage_rate).target
-        net = sum(result.backtest.follow(target[result.fold.test]).net.sum() for result in results)
+        costs = results[0].backtest.venue.rules.instrument
+        target = market.best_strategy(series, costs.taker_rate + costs.slippage_rate).target
+        net = sum(result.backtest.follow(target[result.ledger.rows]).net.sum() for result in results)
         return {"best_strategy": {"net_return": float(net)}}
 
     return _train("run", series, settings, Path(out), resume, overwrite, progress, best_strategy)
@@ -121,7 +122,7 @@ def simulate(
 
     _require_new(out, overwrite)
     kind = BookMarket if book or edge in ("sweeps", "imbalance") else BarMarket
-    model = checked(kind, {"edge": edge, **{name: value for name, value in market.items() if value is not None}})
+    model: Any = checked(kind, {"edge": edge, **{name: value for name, value in market.items() if value is not None}})
     if best_for_bps is not None and (kind is BookMarket or not best_for_bps >= 0):
         raise ConfigError("--best-for-bps needs a market of bars, and a cost of 0 or more.")
     series = model.series()
@@ -138,7 +139,7 @@ def predict(
     data: Any,
     out: PathLike | None = None,
     *,
-    start: Any = None,
+    start: RowOrTime = None,
     holdout: bool = False,
     report: PathLike | None = None,
     max_units: float | None = None,
@@ -155,23 +156,20 @@ def predict(
     """
     from foxhunt.core.devices import find_devices
     from foxhunt.evidence.study.holdout import Look, look_at_holdout, look_from
-    from foxhunt.store.models import load_model
-    from foxhunt.workflows.predict import CARRIED_OVER, Prediction, first_row
+    from foxhunt.store.models import open_model
+    from foxhunt.workflows.predict import Prediction
     from foxhunt.workflows.run import study_of
 
     if holdout and start is not None:
         raise ConfigError("--holdout and --start both say where to begin. Choose one.")
-    folder = run.folder if isinstance(run, Run) else Path(run)
-    model, asked = load_model(folder), configure(device=device, max_units=max_units)
+    folder, (model, settings, _) = Path(run), open_model(run, max_units, **options)
     model = replace(model, forecaster=model.forecaster.model_copy(update={"kernel": "auto"}))
-    if asked.market.max_units is not None:
-        model = replace(model, lot=replace(model.rules, max_units=asked.market.max_units).lot(0))
     _require_new(out, overwrite)
     if report is not None:
         require_free(Path(report), resume=False, overwrite=overwrite)
         if Path(report).resolve() == folder.resolve():
             raise ConfigError("--report names the run's own folder, whose model it would replace. Choose another.")
-    series = load(data, config={"data": model.origin.reading.model_dump(include=set(CARRIED_OVER))}, **options)
+    series = reading.load(data, settings)
     if (folder / "model.json").exists() and (folder.resolve().parent / "config.toml").exists():
         folder = folder.resolve().parent
     config = configure(folder / "config.toml") if (folder / "config.toml").exists() else Config()
@@ -187,14 +185,14 @@ def predict(
             warnings.warn(f"Earlier trials on these rows are not counted. {error}", DataWarning, stacklevel=2)
         if look.note:
             warnings.warn(look.note, DataWarning, stacklevel=2)
-    prediction = Prediction(model, series, look.first_row, find_devices(asked.device)[0])
+    prediction = Prediction(model, series, look.first_row, find_devices(configure(device=device).device)[0])
     for text in prediction.warnings:
         warnings.warn(text, DataWarning, stacklevel=2)
     if out is not None:
-        write_table(Path(out), prediction.traded.decisions)
+        write_table(Path(out), prediction.tested.decisions)
     if report is not None:
         prediction.write_report(Path(report), config, look, overwrite)
-    return prediction.traded.decisions
+    return prediction.tested.decisions
 
 
 def _train(
@@ -205,7 +203,7 @@ def _train(
     resume: bool,
     overwrite: bool,
     progress: bool,
-    addendum: Any = None,
+    addendum: "Addendum | None" = None,
 ) -> Run:
     require_free(folder, resume=resume, overwrite=overwrite)
     series = reading.load(data, config.data)

@@ -11,7 +11,7 @@ from foxhunt.evidence import baselines, metrics, significance
 from foxhunt.evidence.beta import count_bets, shadow
 from foxhunt.evidence.leaks import find_leaks
 from foxhunt.evidence.span import measure, rows_per_year
-from foxhunt.features.feature_set import Observation
+from foxhunt.features.feature import Observation
 
 
 @pytest.mark.parametrize(("trials", "expected"), [(100, 0.900397), (46, 0.950502)])

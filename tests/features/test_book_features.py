@@ -9,7 +9,8 @@ import pytest
 from foxhunt.core.devices import exact_on_host
 from foxhunt.data.series import Book, Series, Source
 from foxhunt.data.synthetic.bars import BarMarket
-from foxhunt.features.feature_set import REGIME, Features
+from foxhunt.features import v1
+from foxhunt.features.feature_set import Features
 from foxhunt.forecaster.mirror import Mirror
 
 
@@ -47,10 +48,11 @@ def test_every_depth_names_each_feature_once(levels):
     series = random_book(levels, rows=2)
     definition = Features.of(series)
     with exact_on_host():
-        row = {name: values[0] for name, values in definition.columns(series).items()}
+        row = {name: values[0] for name, values in v1.columns(definition, series).items()}
         shape = jax.eval_shape(definition.step, definition.start(), row)[1].x.shape
     assert shape == (len(set(definition.names)),) == (len(definition.names),)
-    assert set(REGIME) <= set(definition.names)
+    regime = [definition.names[column] for column in definition.regime]
+    assert regime == ["volatility_fast", "volatility_slow", "spread", "activity"]
     assert shape[0] <= 56
 
 
@@ -93,11 +95,11 @@ def test_the_mirror_gives_the_features_of_the_mirrored_book(levels):
     series = random_book(levels)
     b = series.book
     image = series_of(-b.ask_price, b.ask_size, -b.bid_price, b.bid_size, -b.trade_size, series.time)
-    np.testing.assert_allclose(Mirror.of(Features.of(series).names)(features(series)), features(image), atol=1e-5)
+    np.testing.assert_allclose(Mirror.of(Features.of(series).described)(features(series)), features(image), atol=1e-5)
 
 
 def test_the_mirror_gives_the_features_of_mirrored_bars_and_leaves_a_users_column():
     series = replace(BarMarket(rows=300).series(), extra={"my_trend": np.arange(300.0)})
     b = series.bars
     image = replace(series, price=-series.price, bars=replace(b, open=-b.open, high=-b.low, low=-b.high))
-    np.testing.assert_allclose(Mirror.of(Features.of(series).names)(features(series)), features(image), atol=1e-5)
+    np.testing.assert_allclose(Mirror.of(Features.of(series).described)(features(series)), features(image), atol=1e-5)

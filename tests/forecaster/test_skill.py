@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from foxhunt.features.feature_set import WARM_UP, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import WARM_UP
 from foxhunt.features.labels import SKIP
 from foxhunt.forecaster import skill
 from foxhunt.forecaster.ensemble import blank

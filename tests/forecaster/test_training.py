@@ -13,7 +13,8 @@ from scipy.signal import lfilter
 from foxhunt.core.errors import ConfigError, TrainingError
 from foxhunt.data.load import load
 from foxhunt.data.series import Book, Series
-from foxhunt.features.feature_set import Features, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble as forecaster
 from foxhunt.forecaster.batches import gather, held_out, training_rows
 from foxhunt.forecaster.controllers import NEVER
@@ -30,7 +31,7 @@ SETTINGS = ForecasterSettings(
     horizons=(2, 5, 12), members=2, channels=14, embedding=8, knots=2, head_width=4, streams=32, sequence=8, epochs=20,
     steps_per_epoch=25, tau_range=(0.3, 100),
 )  # fmt: skip
-FEATURES = Features("book", levels=1)
+FEATURES = Features(1, "book", levels=1)
 FOLDS = walk_forward(ROWS, SplitSettings(folds=2), 12)
 NO_BOUNDARY = np.zeros(ROWS, bool)
 DEVICE = jax.devices()[0]
@@ -44,7 +45,9 @@ class Recorder(Watcher):
 def fit(observed, price, seed=0):
     recorder = Recorder()
     trainer = Trainer([DEVICE], recorder, group=1)
-    return forecaster.fit(SETTINGS, observed, price, NO_BOUNDARY, FOLDS, seed, trainer, FEATURES.names), recorder.health
+    return forecaster.fit(
+        SETTINGS, observed, price, NO_BOUNDARY, FOLDS, seed, trainer, FEATURES.described
+    ), recorder.health
 
 
 def forecast(ensemble, observed, stop=ROWS, cross_fit=None):
@@ -78,7 +81,7 @@ class OneMember:
 
     def __init__(self, observed, price):
         self.learner, members, data = forecaster.prepare(
-            SETTINGS, observed, price, NO_BOUNDARY, FOLDS, 0, DEVICE, FEATURES.names
+            SETTINGS, observed, price, NO_BOUNDARY, FOLDS, 0, DEVICE, FEATURES.described
         )
         team = Team((DEVICE,), 1)
         self.member, self.data = team.deal(jax.tree.map(lambda leaf: leaf[:1], members)), team.send(data)
@@ -301,7 +304,7 @@ def test_any_count_of_horizons_traces_with_every_switch_off(horizons):
     off = {name: False for name, value in SETTINGS if value is True}
     bare = {"embedding": 0, "dropout": 0, "averaging": 0, "auxiliary_horizons": (), "tau_rate": 0}
     settings = ForecasterSettings(horizons=horizons, **off, **bare)
-    learner, members, data = forecaster.prepare(settings, *planted(), NO_BOUNDARY, FOLDS, 0, DEVICE, FEATURES.names)
+    learner, members, data = forecaster.prepare(settings, *planted(), NO_BOUNDARY, FOLDS, 0, DEVICE, FEATURES.described)
     member = only(members)
     health = jax.eval_shape(lambda data: learner.epoch(learner.start(member, data), member, data)[1], data)
     assert health["validation_skill"].shape == health["tau"].shape[:1] == (len(horizons),)

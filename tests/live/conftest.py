@@ -10,7 +10,8 @@ from markets import tiny_bars
 
 from foxhunt.data.series import HOUR, MINUTE
 from foxhunt.live.onnx.export import export
-from foxhunt.store.models import load_model, save_model
+from foxhunt.market.rules import TradingRules
+from foxhunt.store.models import open_model, save_model
 
 
 def saved(folder, model):
@@ -20,20 +21,19 @@ def saved(folder, model):
 
 @pytest.fixture(scope="session")
 def plain(bars_run, tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("plain"), load_model(bars_run.run.folder))
+    return saved(tmp_path_factory.mktemp("plain"), open_model(bars_run.run.folder).model)
 
 
 @pytest.fixture(scope="session")
 def limited(plain, tmp_path_factory):
     """Bars on New York's clock, under every risk limit."""
-    limits = {
-        "daily_loss": 0.02,
-        "max_drawdown": 0.2,
-        "volume_share": 0.05,
-        "close": 16 * HOUR,
-        "flat_lead": 30 * MINUTE,
-    }
-    rules = replace(plain.model.rules, **limits, decide_every=3, quantity_step=1.0, carry_rate=0.2)
+    instrument, limits, grid, fills = plain.model.rules
+    rules = TradingRules(
+        instrument._replace(quantity_step=1.0, carry_rate=0.2),
+        limits._replace(daily_loss=0.02, max_drawdown=0.2, volume_share=0.05, close=16 * HOUR, flat_lead=30 * MINUTE),
+        grid._replace(decide_every=3),
+        fills,
+    )
     model = replace(plain.model, rules=rules, lot=1000.0, origin=replace(plain.model.origin, zone="America/New_York"))
     return saved(tmp_path_factory.mktemp("limited"), model)
 
@@ -41,11 +41,11 @@ def limited(plain, tmp_path_factory):
 @pytest.fixture(scope="session")
 def restless(book_run, tmp_path_factory):
     """The book's model, shaken until it both rests and crosses, even where spreads are wide."""
-    model = load_model(book_run.run.folder)
+    model = open_model(book_run.run.folder).model
     means = model.committee.networks.means
     noise = np.random.default_rng(0).normal(0, 0.5, means.weight.shape).astype(np.float32)
     networks = eqx.tree_at(lambda network: network.means.weight, model.committee.networks, means.weight + noise)
-    rules = replace(model.rules, carry_rate=50.0, maker_rate=-2e-5)
+    rules = model.rules._replace(instrument=model.rules.instrument._replace(carry_rate=50.0, maker_rate=-2e-5))
     model = replace(model, rules=rules, committee=model.committee._replace(networks=networks))
     return saved(tmp_path_factory.mktemp("restless"), model)
 

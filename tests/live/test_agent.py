@@ -155,7 +155,7 @@ def test_profit_follows_the_position_given_and_not_the_orders(warm, plain, fresh
     decisions = [agent.step(row, position=10.0) for row in rows]
     assert any(decision.units for decision in decisions)
     assert decisions[-1].profit == pytest.approx(
-        10 * (rows[-1]["close"] - rows[0]["close"]) / plain.model.rules.capital
+        10 * (rows[-1]["close"] - rows[0]["close"]) / plain.model.rules.limits.capital
     )
 
 
@@ -251,5 +251,5 @@ def test_vendors_rows_are_read_as_their_files_are(name, separator, options, mark
     parsed = [reader.read(row, None) for row in rows]
     assert [row.time for row in parsed] == series.time[:5].tolist()
     width = 6 if series.book is None else None
-    expected = vectors(model.features, series, slice(5))
+    expected = vectors(model.features, series, np.arange(5))
     np.testing.assert_allclose([row.vector[:width] for row in parsed], expected[:, :width], rtol=1e-14)

@@ -44,17 +44,17 @@ def test_an_episode_earns_what_the_backtest_of_its_orders_does(kind, markets):
     data, options = markets[kind]
     env = make_env(data, start=100, max_units=50.0, capital=1.0, **options)
     steps, fills = play(env)
-    backtest = backtest(foxhunt.load(data), 50.0, rows=range(100, len(data)), **options)
-    chosen = steps["action"][np.searchsorted(steps["row"], backtest.rows, side="right") - 1]
+    same = backtest(foxhunt.load(data), 50.0, rows=range(100, len(data)), **options)
+    chosen = steps["action"][np.searchsorted(steps["row"], same.rows, side="right") - 1]
     target, execution = zip(*(env.actions[action] for action in chosen), strict=True)
-    ledger = backtest.follow(np.array(target), np.array(execution) == "rest")
+    ledger = same.follow(np.array(target), np.array(execution) == "rest")
 
     assert steps["net"].sum() == pytest.approx(ledger.net.sum()) == cash_of(fills)
     assert (np.sign(steps["reward"]) == np.sign(steps["net"])).all()
     if kind == "bars":
         np.testing.assert_allclose(steps["net"], ledger.net[1:], atol=1e-9)
     else:
-        assert len(steps["row"]) < len(backtest.decision_rows) - 1, "no decision while an order is under way"
+        assert len(steps["row"]) < len(same.decision_rows) - 1, "no decision while an order is under way"
         assert "rest" in set(fills.reason)
 
 

@@ -25,14 +25,14 @@ OUTLOOK = ["disagreement", "q05", "q25", "q50", "q75", "q95"]
 class Replay:
     def __init__(self, run, series, start):
         self.run, self.series, self.start = run, series, start
-        traded = Prediction(run.model, series, start, find_devices("cpu")[0]).traded
+        traded = Prediction(run.model, series, start, find_devices("cpu")[0]).tested
         self.decisions, self.ledger = traded.decisions, traded.result.ledger
         table = to_frame(series)
         if series.roll_gap is not None:
             table["roll_gap"] = series.roll_gap
         self.rows = table.to_dict("records")
         # What a broker would report as each row comes in: a fill of that row's own order is still to come.
-        fills, every = self.ledger.fills, run.model.rules.decide_every
+        fills, every = self.ledger.fills, run.model.rules.grid.decide_every
         fills = fills[fills.reason != "close"]
         self.held = np.cumsum(np.bincount(fills.row - start, fills.units, len(self.decisions)))
         self.grid = np.arange(0, len(self.decisions) - 1, every)
@@ -79,7 +79,7 @@ class Replay:
         expected = self.decisions
         same = (np.abs(answers.target - expected.target) < 1e-12) & (answers.rest == expected.rest)
         assert (~same[self.grid]).sum() <= near_ties
-        assert not answers.decided.drop(range(0, len(answers), self.run.model.rules.decide_every)).any()
+        assert not answers.decided.drop(range(0, len(answers), self.run.model.rules.grid.decide_every)).any()
         assert not answers.units[~answers.decided].any()
         assert np.abs(answers[FORECASTS] - expected[FORECASTS]).filter(like="p_").max().max() < 1e-5
         for name in FORECASTS[3::4] + OUTLOOK:
@@ -168,3 +168,13 @@ def test_real_markets(run, files, market_data, request, tmp_path):
     assert replay.ledger.trades >= 5
     replay.check(replay.agent(given=True, restart_in=tmp_path), near_ties=1)
     replay.check(replay.graph(given=True), near_ties=1)
+
+
+def test_predict_and_the_agent_read_stamps_without_a_zone_on_the_models_clock(limited):
+    bars = tiny_bars(rows=600, seed=4)
+    bars["time"] = pd.date_range("2030-01-07 09:30", periods=600, freq="5min")
+    predicted, agent = foxhunt.predict(limited.folder, bars), Agent(limited.folder)
+    decisions = [agent.step(row) for row in bars.to_dict("records")]
+    assert predicted.time[0] == decisions[0].time == pd.Timestamp("2030-01-07 14:30", tz="UTC")
+    assert predicted.target.tolist() == [decision.target for decision in decisions]
+    assert predicted.target.nunique() > 1

@@ -107,7 +107,7 @@ def test_a_roll_pays_two_legs_and_nothing_else():
 
 def test_a_roll_gives_no_label_and_no_spike_in_a_feature():
     series = two_contracts()
-    labels = direction_labels(series.price, backtest(series).venue.rules.boundaries(series), 30)
+    labels = direction_labels(series.price, backtest(series).venue.rules.limits.boundaries(series), 30)
     assert labels.tolist() == [0] * 70 + [-1] * 30 + [0] * 70 + [-1] * 30
     features = Features.of(series)
     np.testing.assert_array_equal(features.history(series).x, features.history(bars([100] * 200)).x)
@@ -165,7 +165,7 @@ def test_nothing_is_held_overnight():
     ledger = market.follow(np.ones(18))
     assert ledger.target.tolist() == [1, 1, 1, 1, 0, 0] * 3
     assert not ledger.net.any()
-    assert np.flatnonzero(market.venue.rules.boundaries(series)).tolist() == [6, 12]
+    assert np.flatnonzero(market.venue.rules.limits.boundaries(series)).tolist() == [6, 12]
 
 
 def test_late_orders_are_all_sent_and_fill_a_row_later():

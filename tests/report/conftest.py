@@ -53,7 +53,14 @@ def write_run(folder, size):
     truth = np.digitize(np.roll(moves, -1)[START:], [-0.25, 0.25]).astype(np.int8)
     scored = score(truth, forecast, np.tile([0.4, 0.2, 0.4], (len(up), 1)), 1)
     horizons = [{"horizon": h, "rows": len(up), "forecaster": scored, "linear": scored} for h in HORIZONS]
-    summary |= {"command": "run", "capital": 1e5, "multiplier": 1.0, "data": describe(series), "assumptions": [HOSTILE]}
+    summary |= {
+        "command": "run",
+        "features": ["signal", "wave"],
+        "capital": 1e5,
+        "multiplier": 1.0,
+        "data": describe(series),
+        "assumptions": [HOSTILE],
+    }
     summary |= {"device": "cpu", "versions": {"jax": "0"}, "forecast": {"confidence": 0.95, "horizons": horizons}}
     outlook = lfilter([0.2], [1, -DISCOUNT], np.abs(signal[::-1]))[::-1][START:]
     decisions = {

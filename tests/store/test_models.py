@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import foxhunt
-from foxhunt.store.models import load_model, save_model
+from foxhunt.store.models import open_model, save_model
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def edit_card(folder, change):
 
 
 def test_a_model_is_saved_again_as_it_was(folder, tmp_path):
-    save_model(tmp_path / "again", load_model(folder))
+    save_model(tmp_path / "again", open_model(folder).model)
     for name in ("model.json", "weights.safetensors"):
         assert (tmp_path / "again" / name).read_bytes() == (folder / name).read_bytes()
 
@@ -27,7 +27,7 @@ def test_a_model_is_saved_again_as_it_was(folder, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda card: card.update(format_version=2), "Upgrade foxhunt"),
+        (lambda card: card.update(format_version=3), "Upgrade foxhunt"),
         (
             lambda card: card["trader"].update(heads=3),
             r"trader.networks.direction is float32\[2, 43, 4\] but should be",
@@ -35,14 +35,14 @@ def test_a_model_is_saved_again_as_it_was(folder, tmp_path):
         (lambda card: card["features"]["names"].append("moon"), "other features.*moon"),
         (lambda card: card.update(lot=1e9), "does not match its checksum"),
         (lambda card: card.update(layout_fingerprint="0"), "layout fingerprint"),
-        (lambda card: card.pop("terms"), "damaged.*terms"),
+        (lambda card: card.pop("grid"), "damaged.*grid"),
     ],
     ids=["newer", "other tensors", "other features", "edited", "fingerprint", "cut"],
 )
 def test_a_card_that_does_not_fit_is_refused(folder, change, cause):
     edit_card(folder, change)
     with pytest.raises(foxhunt.StoreError, match=cause):
-        load_model(folder)
+        open_model(folder)
 
 
 @pytest.mark.parametrize("name", ["model.json", "weights.safetensors"])
@@ -50,4 +50,10 @@ def test_a_card_that_does_not_fit_is_refused(folder, change, cause):
 def test_a_damaged_file_is_refused_by_name(folder, name, spoil):
     (folder / name).write_bytes(spoil((folder / name).read_bytes()))
     with pytest.raises(foxhunt.StoreError, match=f"{name} is damaged"):
-        load_model(folder)
+        open_model(folder)
+
+
+def test_a_model_names_the_version_of_its_features(folder):
+    edit_card(folder, lambda card: card["features"].update(version=99))
+    with pytest.raises(foxhunt.StoreError, match="other features"):
+        open_model(folder)

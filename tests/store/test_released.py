@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 import foxhunt
 from foxhunt.config import read_toml
 from foxhunt.store.journal import Journal
-from foxhunt.store.tensors import save_tree
+from foxhunt.store.tensors import named, save_tensors
 from foxhunt.training.trainer import Watcher
 
 RELEASED = Path(__file__).parent / "released"
@@ -102,7 +102,7 @@ def test_a_stored_study_keeps_its_holdout_and_its_count(copy):
     foxhunt.predict("run", "data.parquet", holdout=True, report="again")
     again = foxhunt.open_run("again")
     assert_same_trading(again, stored)
-    assert again.summary["assumptions"] == stored.summary["assumptions"]
+    assert "score 1 model." in again.summary["assumptions"][0]
     assert (again.verdict, again.summary["trials"]) == (stored.verdict, 1)
 
     settings = read_toml("run/config.toml")
@@ -153,7 +153,9 @@ def test_a_checkpoint_with_fewer_validation_rows_is_filled_up_with_unscored_ones
         part = np.full((2, rows, 3), value, np.float32)
         return {"best": {"outputs": part, "targets": {"value": part, "known": part}}, "h": np.ones((2, 3))}
 
-    save_tree(tmp_path / "checkpoint" / "forecaster.safetensors", state(3, 1), {"epoch": 2, "group": 1})
+    save_tensors(
+        tmp_path / "checkpoint" / "forecaster.safetensors", named(state(3, 1), "forecaster"), {"epoch": 2, "group": 1}
+    )
     journal = Journal(tmp_path, 1, 0, Watcher())
     known = journal.restore("forecaster", state(4, 0))[2]["best"]["targets"]["known"]
     assert known.mean((0, 2)).tolist() == [1, 1, 1, 0]

@@ -31,7 +31,7 @@ class Trained(Watcher):
         self.fold = walk_forward(len(series), SplitSettings(folds=1), 100)[0]
         self.backtest = backtest(series, rows=self.fold.test, **{"slippage_bps": 0} | market)
         features, none = Features.of(series), np.zeros((1, len(series), 0), np.float32)
-        seen, precision = (features.names, features.history(series)), precision or fastest_precision(DEVICE)
+        seen, precision = (features, features.history(series)), precision or fastest_precision(DEVICE)
         training_set = outline(self.settings, self.backtest.venue, *seen, 0, [self.fold], 0, precision).given(none)
         self.learner, self.members, self.data = training_set
         (self.committee,) = committee.fit(training_set, Trainer([DEVICE], self))

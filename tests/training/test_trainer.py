@@ -96,7 +96,7 @@ print(used)
         pytest.skip("compares simulated devices with the CPU")
     env = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
     command = [sys.executable, "-c", program, tmp_path / "run"]
-    done = subprocess.run(command, cwd=Path(__file__).parent, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], env=env, capture_output=True, text=True)
     assert done.stdout.strip() == str([[[0, 1, 2]] * 2] * (3 + 5)), done.stderr
     # The program for several devices rounds differently, which soon makes a trader sample other steps.
     ours, alone = foxhunt.open_run(tmp_path / "run"), bars_run.run

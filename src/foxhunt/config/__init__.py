@@ -3,12 +3,13 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import tomli_w
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from foxhunt.core.errors import ConfigError
 from foxhunt.core.settings import Section
@@ -33,10 +34,8 @@ OPTIONS = {
 }
 """Where each keyword option lives in the TOML file. The common ones have a flag of the same name."""
 
-_NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds"}
 _UNKNOWN = object()
-_ADDED_LATER = {"mixed_precision"}
-"""These name a trial only when they are changed, so that stored runs, sweeps and studies keep their names."""
+S = TypeVar("S", bound=BaseModel)
 
 
 class Config(Section):
@@ -74,11 +73,6 @@ class Config(Section):
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
 
-    def deciding(self) -> dict[str, Any]:
-        """The settings that decide a run's result, by their dotted names."""
-        unchanged = {name for name in _ADDED_LATER if getattr(self, name) == Config.model_fields[name].default}
-        return dict(_flatten(self.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT | unchanged)))
-
 
 def configure(source: ConfigSource = None, **options: Any) -> Config:
     """`source` is a TOML file or a dict laid out like one. An option that is None is not set."""
@@ -104,7 +98,7 @@ def data_settings(source: ConfigSource, options: Mapping[str, Any]) -> DataSetti
     return configure(source, **options).data
 
 
-def checked(model: Any, values: Mapping[str, Any]) -> Any:
+def checked(model: type[S], values: Mapping[str, Any]) -> S:
     """`model` made from `values`, or a ConfigError that names every fault."""
     try:
         return model.model_validate(values)
@@ -139,7 +133,7 @@ def _without_sizes(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _as_setting(name: str, value: Any) -> Any:
+def _as_setting(name: str, value: object) -> Any:
     if name in ("features", "columns") and isinstance(value, str):
         return (value,)
     if name == "columns" and isinstance(value, Mapping):
@@ -147,7 +141,7 @@ def _as_setting(name: str, value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _nest(path: tuple[str, ...], value: Any) -> Any:
+def _nest(path: tuple[str, ...], value: object) -> Any:
     return {path[0]: _nest(path[1:], value)} if path else value
 
 
@@ -159,19 +153,19 @@ def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in table.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
+            yield from flatten(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
 
 
-def _explain(model: type[BaseModel], fault: Any) -> str:
+def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
     name = ".".join(str(part) for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ").rstrip(".")
     if fault["type"] == "extra_forbidden":
-        known = [key for key, _ in _flatten(model().model_dump())]
+        known = [key for key, _ in flatten(model().model_dump())]
         moved = [key for key in known if key.rpartition(".")[2] == fault["loc"][-1]]
         return f"There is no setting {name!r}." + (f" Did you mean {moved[0]}?" if moved else _suggestion(name, known))
     if fault["type"] == "value_error":
@@ -179,6 +173,6 @@ def _explain(model: type[BaseModel], fault: Any) -> str:
     return f"{name} is {fault['input']!r}: {message[0].lower()}{message[1:]}."
 
 
-def _suggestion(name: str, known: Any) -> str:
+def _suggestion(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(known), 1)
     return f" Did you mean {close[0]}?" if close else ""

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 
 from foxhunt.core.errors import ConfigError
 
-Device = Any
+Device: TypeAlias = jax.Device
 
 _REPEATABLE = "--xla_gpu_exclude_nondeterministic_ops"
 _FLAGS = {

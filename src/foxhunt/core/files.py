@@ -5,15 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from foxhunt.core.errors import StoreError
-
-FORMAT = 1
-"""The version of everything in a run folder. Raising it needs a migration from every earlier one."""
 
 
 @contextmanager
@@ -44,7 +40,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +58,7 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
 
@@ -74,24 +70,3 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
             table.to_csv(partial, index=False, compression="gzip" if name.endswith(".gz") else None)
         else:
             table.to_parquet(partial, index=False)
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """A JSON object that carries its `format_version`."""
-    try:
-        value = json.loads(path.read_bytes())
-    except OSError as error:
-        raise StoreError(f"{path} cannot be read: {error.strerror}.") from None
-    except ValueError:
-        value = None
-    require_known_format(path, value.get("format_version") if isinstance(value, dict) else None)
-    return value
-
-
-def require_known_format(path: Path, version: Any) -> None:
-    if not isinstance(version, int) or version < 1:
-        raise StoreError(f"{path} is damaged, or was not written by foxhunt.")
-    if version > FORMAT:
-        raise StoreError(
-            f"{path} has format version {version}, but this foxhunt reads up to version {FORMAT}. Upgrade foxhunt."
-        )

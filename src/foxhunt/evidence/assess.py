@@ -1,7 +1,7 @@
 """Everything that a run's test results support, as a summary, curves for the report, and a trial for the study."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.study.trial import Trial, common_returns, deflated_among
 from foxhunt.evidence.verdict import judge
 from foxhunt.evidence.warnings import find_warnings
-from foxhunt.features.feature_set import Observation
 from foxhunt.market.backtest import Backtest
 from foxhunt.market.ledger import Ledger
 from foxhunt.training.splits import Fold
@@ -27,16 +26,16 @@ _RANDOM_DECISIONS = 1_000_000
 
 @dataclass(frozen=True)
 class FoldResult:
-    fold: Fold
+    """A ledger and the backtest that it came from are all that a verdict needs. The rest adds comparisons."""
+
     backtest: Backtest
-    """Of the test rows."""
     ledger: Ledger
-    """The committee's."""
-    seed_ledgers: list[Ledger]
-    in_sample: Ledger | None
-    """The committee on the last stretch of its training rows."""
-    expected_move: Floats
-    """(test rows, horizons), in price units."""
+    fold: Fold | None = None
+    seed_ledgers: Sequence[Ledger] = ()
+    in_sample: Ledger | None = None
+    """The same policy on the last stretch of its training rows."""
+    bands: Mapping[str, tuple[int, Floats]] = field(default_factory=dict)
+    """Forecasts to trade in a no-trade band, by name: the horizon, and each decision's expected move in price units."""
 
 
 class Evidence(NamedTuple):
@@ -49,16 +48,17 @@ class Evidence(NamedTuple):
 
 def assess(
     settings: EvidenceSettings,
-    series: Series,
-    observed: Observation,
-    feature_names: Sequence[str],
-    horizons: Sequence[int],
     results: Sequence[FoldResult],
     rivals: Sequence[Trial],
     seed: int,
+    horizons: Sequence[int] = (),
 ) -> Evidence:
-    """Judge the folds' test results. `rivals` are the other trials on this data, each of which raises the bar."""
+    """Judge the folds' test results. `rivals` are the other trials on this data, each of which raises the bar.
+
+    `horizons` are more distances at which to look for a leak.
+    """
     rng, ledgers = np.random.default_rng(seed), [result.ledger for result in results]
+    series = results[0].backtest.venue.series
     found = examine(settings, series, [(r.backtest, r.ledger) for r in results], horizons, len(rivals) + 1, rng)
     verdict, periods = judge(settings, found), found.periods
     book = _Comparisons(found, series)
@@ -72,7 +72,7 @@ def assess(
         "checks": [check._asdict() for check in verdict.checks],
         **performance(ledgers, periods),
         **_uncertainty(settings, found, [trial, *rivals], rng),
-        "baselines": _baselines(book, observed, horizons, results) | _random(book, settings, results, rng),
+        "baselines": _baselines(book, results) | _random(book, settings, results, rng),
         "stress": {
             "doubled_costs": book.add("doubled_costs", np.concatenate([baselines.doubled_costs(x) for x in ledgers])),
             "one_row_late": book.add("one_row_late", found.late),
@@ -84,8 +84,7 @@ def assess(
         ],
         "in_sample": _in_sample(results, found),
         "leaks": [leak._asdict() for leak in found.leaks],
-        "features": list(feature_names),
-        "decide_every": results[0].backtest.venue.rules.decide_every,
+        "decide_every": results[0].backtest.venue.rules.grid.decide_every,
     }
     warnings = list(find_warnings(found, summary, joined(ledgers, "exposure"), series.source.simulated))
     summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}
@@ -134,24 +133,16 @@ def _uncertainty(
     }
 
 
-def _baselines(
-    book: _Comparisons, observed: Observation, horizons: Sequence[int], results: Sequence[FoldResult]
-) -> dict[str, Any]:
-    middle = (len(horizons) - 1) // 2
-    horizon, every = horizons[middle], results[0].backtest.venue.rules.decide_every
-
-    def band(name: str, forecasts: Sequence[Floats | None]) -> dict[str, Any]:
-        ledgers = [
-            baselines.no_trade_band(r.backtest, f) for r, f in zip(results, forecasts, strict=True) if f is not None
-        ]
-        return {name: book.add_ledgers(name, ledgers) | {"horizon": horizon}} if len(ledgers) == len(results) else {}
-
-    return {
+def _baselines(book: _Comparisons, results: Sequence[FoldResult]) -> dict[str, Any]:
+    figures = {
         "flat": brief(np.zeros(len(book.found.net)), book.found.periods) | {"trades": 0},
         "buy_and_hold": book.add_ledgers("buy_and_hold", [baselines.buy_and_hold(r.backtest) for r in results]),
-        **band("forecast_band", [r.expected_move[::every, middle] for r in results]),
-        **band("linear_band", [baselines.linear_forecast(r.backtest, r.fold, observed, horizon) for r in results]),
     }
+    for name, (horizon, _) in results[0].bands.items():
+        if all(name in result.bands for result in results):
+            ledgers = [baselines.no_trade_band(result.backtest, result.bands[name][1]) for result in results]
+            figures[name] = book.add_ledgers(name, ledgers) | {"horizon": horizon}
+    return figures
 
 
 def _random(
@@ -187,7 +178,10 @@ def _fold(result: FoldResult, series: Series, found: Findings) -> dict[str, Any]
     rows = result.ledger.rows
     first, last = series.stamps()[[rows[0], rows[-1]]]
     return {
-        **{name: [part.start, part.stop] for name, part in result.fold._asdict().items()},
+        **{
+            name: [part.start, part.stop]
+            for name, part in (result.fold or Fold(range(0), range(0), rows))._asdict().items()
+        },
         "first_time": first.isoformat(),
         "last_time": last.isoformat(),
         "lot": result.backtest.lot,

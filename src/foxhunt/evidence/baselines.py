@@ -1,10 +1,11 @@
-"""Simple traders and stressed copies of the policy, all through the desk that the policy used."""
+"""Simple traders and stressed copies of the policy, all through the backtest that the policy used."""
 
 import numpy as np
 
 from foxhunt.data.series import Floats
 from foxhunt.evidence.metrics import COSTS
-from foxhunt.features.feature_set import WARM_UP, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import WARM_UP
 from foxhunt.features.labels import reachable
 from foxhunt.market.backtest import Backtest, as_given
 from foxhunt.market.fills import offers
@@ -28,7 +29,9 @@ def no_trade_band(backtest: Backtest, expected_move: Floats) -> Ledger:
     """
     rows, venue = backtest.decision_rows, backtest.venue
     chunks = (rows[first : first + _CHUNK] for first in range(0, len(rows), _CHUNK))
-    round_trip = np.concatenate([offers(venue.rules, venue.seen(chunk)).cost[:, :, 0].sum(1) for chunk in chunks])
+    round_trip = np.concatenate(
+        [offers(venue.rules.instrument, venue.seen(chunk)).cost[:, :, 0].sum(1) for chunk in chunks]
+    )
     target = _carried(np.sign(expected_move), np.abs(expected_move) > round_trip)
     return backtest.trade(as_given, (target.astype(np.float64), np.zeros(len(rows), bool)))
 
@@ -39,7 +42,7 @@ def linear_forecast(backtest: Backtest, fold: Fold, observed: Observation, horiz
     None if the fold has too few of either.
     """
     venue, x, volatility = backtest.venue, np.asarray(observed.x), np.asarray(observed.volatility)
-    usable = reachable(venue.rules.boundaries(venue.series), horizon) & (volatility > 0)
+    usable = reachable(venue.rules.limits.boundaries(venue.series), horizon) & (volatility > 0)
 
     def examples(part: range) -> tuple[Floats, Floats]:
         rows = np.arange(max(part.start, WARM_UP), part.stop - horizon, 1 + len(part) // _MOST_FIT_ROWS)
@@ -53,7 +56,7 @@ def linear_forecast(backtest: Backtest, fold: Fold, observed: Observation, horiz
     gram, pull = inputs.T @ inputs / len(label), inputs.T @ label / len(label)
     fits = [np.linalg.solve(gram + penalty * np.eye(len(gram)), pull) for penalty in _PENALTIES]
     weights = min(fits, key=lambda fit: float(np.sum((held_inputs @ fit - held_label) ** 2)))
-    rows = slice(backtest.rows.start, backtest.rows.stop, venue.rules.decide_every)
+    rows = slice(backtest.rows.start, backtest.rows.stop, venue.rules.grid.decide_every)
     return x[rows] @ weights.astype(np.float32) * volatility[rows] * np.sqrt(horizon)
 
 
@@ -76,7 +79,7 @@ def doubled_costs(ledger: Ledger) -> Floats:
 
 def _orders(backtest: Backtest, ledger: Ledger) -> tuple[Floats, np.ndarray]:
     """Each decision's target, and whether the latest order up to it rested, so that a miss is retried alike."""
-    every = backtest.venue.rules.decide_every
+    every = backtest.venue.rules.grid.decide_every
     target, rest, exposure = ledger.target[::every], ledger.rest[::every], ledger.exposure[::every]
     return target, _carried(rest, rest | (np.diff(exposure, prepend=0.0) != 0))
 

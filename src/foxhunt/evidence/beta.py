@@ -13,7 +13,7 @@ def beta_profit(backtest: Backtest, ledger: Ledger) -> Floats:
     rows = slice(backtest.rows.start + 1, backtest.rows.stop)
     funding = (venue.carry[rows, 1] - venue.carry[rows, 0]) / 2
     move = np.diff(venue.level[backtest.rows.start : backtest.rows.stop]) - funding
-    return np.append(0.0, shadow(ledger.exposure[:-1]) * move * backtest.lot * rules.multiplier / rules.capital)
+    return np.append(0.0, rules.share(shadow(ledger.exposure[:-1]) * move * backtest.lot))
 
 
 def shadow(held: Floats) -> Floats:

@@ -55,7 +55,7 @@ def examine(
     """Measure the folds' ledgers as one test period. `trials` counts the tries on this data, this one included."""
     ledgers, venue = [ledger for _, ledger in traded], traded[0][0].venue
     rows = np.concatenate([np.arange(ledger.rows.start, ledger.rows.stop) for ledger in ledgers])
-    periods = Periods.cut(len(rows), venue.rules.decide_every, measure(venue.clock[rows], settings.annualise_days))
+    periods = Periods.cut(len(rows), venue.rules.grid.decide_every, measure(venue.clock[rows], settings.annualise_days))
     net, drift = joined(ledgers, "net"), np.concatenate([beta_profit(*pair) for pair in traded])
     late = joined([one_row_late(*pair) for pair in traded], "net")
     net_sums, timing_sums = periods.sums(net), periods.sums(net - drift)

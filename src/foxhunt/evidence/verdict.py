@@ -36,7 +36,7 @@ def weigh(settings: EvidenceSettings, trials: int, profit: Estimate, timing: Est
     """The verdict on a trader that traded. `others` are the checks that no count of trials moves, the days' first."""
     earned = [
         _profit(profit, _interval(settings, trials, profit)),
-        _timing(timing, _interval(settings, trials, timing)),
+        _timing(timing, profit.total - timing.total, _interval(settings, trials, timing)),
     ]
     checks, days = [*earned, *others], others[0]
     failed = [check.text for check in checks if not check.passed]
@@ -65,14 +65,14 @@ def _profit(profit: Estimate, interval: str) -> Check:
     return Check("profit", profit.low > 0, text)
 
 
-def _timing(timing: Estimate, interval: str) -> Check:
-    left = f"Without what its mean exposure earned from the market's drift, the result is {percent(timing.total)}"
+def _timing(timing: Estimate, held: float, interval: str) -> Check:
+    text = f"Simply holding its average position would have made {percent(held)}."
     if timing.total <= 0:
-        text = f"{left}: its timing earned nothing."
+        text += " Its timing added nothing to that."
     elif timing.low <= 0:
-        text = f"{left}, which luck could explain: the {interval}."
+        text += f" Timing added {percent(timing.total, signed=False)}, but luck could explain it: the {interval}."
     else:
-        text = f"{left}. The {interval}."
+        text += f" Timing added {percent(timing.total, signed=False)}. The {interval}."
     return Check("timing", timing.low > 0, text)
 
 

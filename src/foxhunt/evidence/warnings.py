@@ -33,7 +33,7 @@ def find_warnings(found: Findings, summary: dict[str, Any], exposure: Floats, si
     yield from _consistency(summary)
     if summary["test_days"] < _FEW_DAYS:
         days = days_text(summary["test_days"])
-        yield "little_data", f"Too little data: {days} of testing show only one mood of the market."
+        yield "little_data", f"Too little data: {days} of testing show how it does in only one kind of market."
 
 
 def _too_good(found: Findings, simulated: bool) -> Iterator[Notice]:
@@ -60,11 +60,11 @@ def _behaviour(found: Findings, summary: dict[str, Any], exposure: Floats) -> It
     share = np.mean(np.abs(exposure - usual) < 1e-6)
     if share >= _CONSTANT:
         held = f"held an exposure of {usual:+.2g}" if usual else "was flat"
-        yield "constant", f"The policy is all but constant: it {held} on {share:.1%} of the test rows."
+        yield "constant", f"The trader hardly ever changed its position: it {held} on {share:.1%} of the test rows."
     costs, gross = sum(summary["costs"].values()), summary["gross_return"]
     if costs > max(0.75 * gross, found.profit.error):
         text = (
-            f"The policy churns: {counted(summary['trades'], 'trade')} cost {percent(costs, signed=False)} of "
+            f"The trader trades too much: {counted(summary['trades'], 'trade')} cost {percent(costs, signed=False)} of "
             f"capital, against {percent(gross)} before costs."
         )
         yield "churn", text
@@ -112,11 +112,11 @@ def _consistency(summary: dict[str, Any]) -> Iterator[Notice]:
     inside, outside = summary["in_sample"], summary["sharpe"]
     if inside and outside < inside["sharpe"] / 2 and inside["sharpe"] > max(outside, 0) + 2 * inside["gap_error"]:
         text = (
-            f"Training flatters the trader: its Sharpe ratio is {inside['sharpe']:.2f} on rows it trained on, "
+            f"It does much better where it trained: its Sharpe ratio is {inside['sharpe']:.2f} on training rows, "
             f"and {outside:.2f} on the test rows."
         )
         yield "train_test_gap", text
     results = [seed["net_return"] for seed in summary["seeds"]]
     if results and min(results) <= 0 < max(results):
-        text = f"The seeds disagree: alone, their results run from {percent(min(results))} to {percent(max(results))}."
+        text = f"The seeds disagree: each alone made from {percent(min(results))} to {percent(max(results))}."
         yield "seeds", text

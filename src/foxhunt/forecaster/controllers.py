@@ -1,6 +1,6 @@
 """The four controllers, as pure functions of one member. Each one's state is a few small arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,11 +18,6 @@ REMEDIES = ("widened", "revived", "warned")
 
 _QUIET = float(np.exp(-1))
 _HEAD_SCALES = (0.5, 2.0)
-
-
-def choose(condition: Array, chosen: Any, otherwise: Any) -> Any:
-    """`jnp.where` over trees. Members change phase at different steps, so both sides are always computed."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
 class Settling(NamedTuple):

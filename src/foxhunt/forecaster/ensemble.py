@@ -1,7 +1,7 @@
 """A fold's ensemble of forecasters: training it, and forecasting with it over a history or row by row."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
+from foxhunt.core.arrays import AnyArray, in_chunks
 from foxhunt.core.devices import Device, exact_on_host, tuned
 from foxhunt.core.errors import ConfigError
-from foxhunt.features.feature_set import Observation
+from foxhunt.features.feature import Feature, Observation
 from foxhunt.forecaster.batches import Data, Member, held_out, left_out
 from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs, class_frequencies, make_labels, probabilities
 from foxhunt.forecaster.learner import ForecastLearner
@@ -42,9 +43,9 @@ class Ensemble(NamedTuple):
 class Forecast(NamedTuple):
     """Of one row, or of many with a leading axis."""
 
-    probabilities: Any
+    probabilities: AnyArray
     """float32 of shape (horizons, 3): down, flat, up."""
-    move: Any
+    move: AnyArray
     """float32 of shape (horizons,): the expected move in units of volatility * sqrt(horizon)."""
 
 
@@ -67,14 +68,14 @@ def fit(
     folds: list[Fold],
     seed: int,
     trainer: Trainer,
-    names: Sequence[str] = (),
+    features: Sequence[Feature] = (),
 ) -> list[Ensemble]:
     """One ensemble a fold, learned from its training rows and chosen on its validation rows.
 
-    `names` are the features' names. Without them their mirror image is unknown, and training goes without it.
+    Without `features` the mirror image is unknown, and training goes without it.
     The health records have an axis of folds x members, a fold's members side by side.
     """
-    learner, members, data = prepare(settings, observed, price, boundary, folds, seed, trainer.devices[0], names)
+    learner, members, data = prepare(settings, observed, price, boundary, folds, seed, trainer.devices[0], features)
     results = trainer.train("forecaster", learner, members, data)
     ensembles = []
     for first in range(0, len(folds) * settings.members, settings.members):
@@ -101,8 +102,8 @@ def prepare(
     folds: list[Fold],
     seed: int,
     device: Device,
-    names: Sequence[str] = (),
-) -> tuple[ForecastLearner, Any, Any]:
+    features: Sequence[Feature] = (),
+) -> tuple[ForecastLearner, Member, Data]:
     """What `fit` hands the trainer: the learner, a `Member` of stacked arrays, and the `Data`, all on the host."""
     gap = np.asarray(observed.gap)
     labels = make_labels(
@@ -119,7 +120,7 @@ def prepare(
             members.append((key, *(np.array([p.start, p.stop], np.int32) for p in parts), median_gap, frequencies))
     stretch = stretch_length(settings, max(len(fold.validation) for fold in folds))
     # Only the embedding is told which image it sees.
-    mirror = Mirror.of(names) if names and settings.mirror and settings.embedding else None
+    mirror = Mirror.of(features) if features and settings.mirror and settings.embedding else None
     learner = ForecastLearner(settings, recurrence_used(settings, device), stretch, mirror)
     data = Data._make([observed.x, gap.astype(np.float32), *labels])
     return learner, Member._make(map(np.stack, zip(*members, strict=True))), data
@@ -171,23 +172,20 @@ def forecast(
     """`step` over rows 0 to `stop`, as numpy arrays.
 
     With `cross_fit`, the fold that the ensemble was trained on, each training row gets the forecast of the one member
-    that never trained on it. Chunks have one size and fixed places, so a row's bits do not depend on what follows it.
+    that never trained on it.
     """
-    horizons, size, kernel = len(settings.horizons), _CHUNK[device.platform], recurrence_used(settings, device)
-    out = Forecast(np.empty((stop, horizons, 3), np.float32), np.empty((stop, horizons), np.float32))
-    speaker = np.full(stop, -1, np.int8)
+    kernel, speaker = recurrence_used(settings, device), np.full(stop, -1, np.int8)
     if cross_fit is not None:
         for member in range(settings.members):
             block = held_out(cross_fit, member, settings.members)
             speaker[block.start : block.stop] = member
     ensemble, state = jax.device_put((ensemble, np.zeros(ensemble.bucket_of.shape, np.float32)), device)
-    for first in range(0, stop, size):
-        rows = np.minimum(np.arange(first, first + size), stop - 1)
-        chunk = (observed.x[rows], observed.gap[rows].astype(np.float32), speaker[rows])
-        state, forecasts = tuned(_chunk, device, 2)(settings, kernel, ensemble, state, *jax.device_put(chunk, device))
-        for whole, part in zip(out, jax.device_get(forecasts), strict=True):
-            whole[first : first + size] = part[: stop - first]
-    return out
+
+    def chunk(state: Array, rows: NDArray[np.int64]) -> tuple[Array, Forecast]:
+        inputs = (observed.x[rows], observed.gap[rows].astype(np.float32), speaker[rows])
+        return tuned(_chunk, device, 2)(settings, kernel, ensemble, state, *jax.device_put(inputs, device))
+
+    return in_chunks(chunk, state, stop, _CHUNK[device.platform])[1]
 
 
 def _chunk(

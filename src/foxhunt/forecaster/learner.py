@@ -10,10 +10,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, UInt32
 
+from foxhunt.core.arrays import pick
 from foxhunt.forecaster import controllers, validation
 from foxhunt.forecaster.batches import Batch, Data, Member, gather, training_rows
 from foxhunt.forecaster.buckets import Buckets, form_buckets
-from foxhunt.forecaster.controllers import NEVER, REMEDIES, Settling, Vitals, choose
+from foxhunt.forecaster.controllers import NEVER, REMEDIES, Settling, Vitals
 from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs
 from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import Network
@@ -159,7 +160,7 @@ class ForecastLearner:
         network = optax.apply_updates(state.network, controllers.scale_head_updates(update, scales))
         network, clamped = controllers.clamp_taus(network, buckets, late & settings.clamp_taus)
         network = controllers.zero_off_bucket(network, buckets, routed)
-        vitals = choose(late, state.vitals.after_step(buckets, magnitude), state.vitals)
+        vitals = pick(late, state.vitals.after_step(buckets, magnitude), state.vitals)
 
         # The average is short while training is young, or it would be mostly the random start.
         span = jnp.clip(state.step / 3, 1, max(settings.averaging * settings.steps, 1))
@@ -187,7 +188,7 @@ class ForecastLearner:
         ]
         reason = jnp.select(causes, list(range(1, len(REASONS))), 0)
         now = ~state.in_phase_two & (reason > 0)
-        buckets = choose(state.in_phase_two, state.buckets, form_buckets(log_tau, len(settings.horizons)))
+        buckets = pick(state.in_phase_two, state.buckets, form_buckets(log_tau, len(settings.horizons)))
 
         def route(tree: Network) -> Network:
             return controllers.zero_off_bucket(tree, buckets, now & settings.route_buckets)
@@ -240,7 +241,7 @@ class ForecastLearner:
         skill = skills.mean()
         candidate = Checkpoint(state.average, outputs, targets, state.buckets.bucket_of, state.step, skill)
         state = state._replace(
-            best=choose(state.in_phase_two & (skill > state.best.skill), candidate, state.best),
+            best=pick(state.in_phase_two & (skill > state.best.skill), candidate, state.best),
             peak_skill=jnp.maximum(skill, state.peak_skill),
             stalled_epochs=jnp.where(skill > state.peak_skill, 0, state.stalled_epochs + 1),
         )

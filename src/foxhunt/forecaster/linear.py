@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 _MOST_ROWS = 100_000
 _RIDGES = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
@@ -31,7 +32,7 @@ class LinearModel(NamedTuple):
         truth = classes[train] == np.arange(3)[:, None]
 
         def objective(flat: NDArray, ridge: float) -> tuple[float, NDArray]:
-            log_p = _log_softmax(flat.reshape(3, -1).astype(np.float32) @ standard + prior[:, None])
+            log_p = log_softmax(flat.reshape(3, -1).astype(np.float32) @ standard + prior[:, None], 0)
             loss = -(log_p * truth).sum(dtype=np.float64) / len(train)
             gradient = (np.exp(log_p) - truth) @ standard.T / len(train)
             return loss + ridge * flat @ flat / 2, gradient.ravel() + ridge * flat
@@ -56,10 +57,5 @@ class LinearModel(NamedTuple):
         out = np.empty((len(rows), 3), np.float32)
         for first in range(0, len(rows), _MOST_ROWS):
             part = slice(first, first + _MOST_ROWS)
-            out[part] = np.exp(_log_softmax(self.weights @ x[rows[part]].T + self.intercept[:, None])).T
+            out[part] = np.exp(log_softmax(self.weights @ x[rows[part]].T + self.intercept[:, None], 0)).T
         return out
-
-
-def _log_softmax(logits: NDArray) -> NDArray:
-    logits = logits - logits.max(0)
-    return logits - np.log(np.exp(logits).sum(0))

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array
 
-_SIGNED_WORDS = {"change", "trend", "bounce", "flow", "imbalance", "mid", "body", "location"}
-_OTHER_SIDE = {"bid": "ask", "ask": "bid"}
+from foxhunt.features.feature import Feature
 
 
 class Mirror(NamedTuple):
@@ -21,15 +20,9 @@ class Mirror(NamedTuple):
     sign: tuple[int, ...]
 
     @classmethod
-    def of(cls, names: Sequence[str]) -> "Mirror":
-        source, sign = list(range(len(names))), [1] * len(names)
-        for index, name in enumerate(names):
-            first, *rest = words = name.split("_")
-            if first in _OTHER_SIDE:
-                source[index] = names.index("_".join([_OTHER_SIDE[first], *rest]))
-            elif not name.startswith("user:") and _SIGNED_WORDS.intersection(words):
-                sign[index] = -1
-        return cls(tuple(source), tuple(sign))
+    def of(cls, features: Sequence[Feature]) -> "Mirror":
+        names = [feature.name for feature in features]
+        return cls(tuple(names.index(f.image or f.name) for f in features), tuple(f.sign for f in features))
 
     def __call__(self, x: Array) -> Array:
         return x[..., np.array(self.source)] * np.array(self.sign, np.float32)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt.core.threads import parallel_map
-from foxhunt.features.feature_set import Observation
+from foxhunt.features.feature import Observation
 from foxhunt.forecaster.ensemble import Ensemble
 from foxhunt.forecaster.labels import DOWN, FLAT, UP, labelled_rows, make_labels
 from foxhunt.forecaster.linear import LinearModel

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,24 +13,23 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
-from foxhunt.config import configure, data_settings
+from foxhunt.core.arrays import AnyArray, in_chunks
 from foxhunt.core.devices import exact_on_host
-from foxhunt.core.errors import DataError, StoreError
+from foxhunt.core.errors import DataError
 from foxhunt.data.describe import span_text
 from foxhunt.data.hours import typical_step
 from foxhunt.data.load import load
-from foxhunt.data.series import Floats
-from foxhunt.data.settings import DataSettings
+from foxhunt.data.series import Floats, Ints
 from foxhunt.live import fields
 from foxhunt.live.fields import Status
 from foxhunt.live.packing import HALF
 from foxhunt.live.reader import Parsed, Reader, number
+from foxhunt.live.state import load_state, save_state
 from foxhunt.live.step import LiveStep
-from foxhunt.model.inference import Model
-from foxhunt.store.models import load_model
-from foxhunt.store.tensors import digest, layout, load_tree, named, save_tree
-from foxhunt.workflows.predict import CARRIED_OVER, fit_to
-from foxhunt.workflows.results import Run
+from foxhunt.model.pair import Model, fit_to
+from foxhunt.store.formats import FORMAT
+from foxhunt.store.models import open_model
+from foxhunt.trader.committee import QUANTILE_NAMES
 
 PathLike = str | os.PathLike[str]
 
@@ -79,11 +78,10 @@ class Agent:
     """
 
     def __init__(
-        self, run: Run | PathLike, *, state: PathLike | None = None, max_units: float | None = None, **options: Any
+        self, run: PathLike, *, state: PathLike | None = None, max_units: float | None = None, **options: Any
     ) -> None:
-        self._model = open_model(run, max_units)
-        self._settings = reading(self._model, options)
-        self._program = _Program.of(self._model, self._settings.timezone)
+        self._model, self._settings, self._identities = open_model(run, max_units, **options)
+        self._program = _shared(_Program(self._identities[FORMAT], self._model, self._settings.timezone))
         self._live_step, self._reader = self._program.live_step, Reader(self._model, self._settings)
         self._roll = list(self._live_step.fields).index("is_roll")
         self._state = self._live_step.initial
@@ -91,7 +89,8 @@ class Agent:
         self._contract: str | None = None
         self._first_times: list[int] = []
         if state is not None:
-            self._restore(Path(state))
+            self._state, facts = load_state(Path(state), self._live_step, self._identities)
+            self._time, self._contract = facts["time"], facts["contract"]
         self._step = self._program.step
 
     def warm_up(self, data: Any) -> None:
@@ -106,14 +105,13 @@ class Agent:
         first = 0 if self._time is None else int(np.searchsorted(series.time, self._time, side="right"))
         if first == len(series):
             return
-        state: Any = self._state
+
+        def chunk(state: AnyArray, rows: Ints) -> tuple[AnyArray, None]:
+            vectors = fields.vectors(self._model.features, series, first + rows)
+            return self._program.watch(state, series.time[first + rows], vectors, rows[-1] + 1 - rows[0]), None
+
         with exact_on_host():
-            for start in range(first, len(series), _CHUNK):
-                rows = slice(start, start + _CHUNK)
-                count = len(series.time[rows])
-                padded = np.minimum(np.arange(_CHUNK), count - 1)
-                vectors = fields.vectors(self._model.features, series, rows)
-                state = self._program.watch(state, series.time[rows][padded], vectors[padded], count)
+            state, _ = in_chunks(chunk, self._state, len(series) - first, _CHUNK)
         if not np.isfinite(state := np.asarray(state)).all():
             raise DataError("The history holds values too large to compute with. Nothing of it was taken in.")
         self._state, self._time = state, int(series.time[-1])
@@ -153,26 +151,12 @@ class Agent:
             stopped=bool(stopped),
             forecasts=dict(zip(live_step.forecast_names, more[:count], strict=True)),
             disagreement=more[count],
-            quantiles=dict(zip(live_step.quantile_names, more[count + 1 :], strict=True)),
+            quantiles=dict(zip(QUANTILE_NAMES, more[count + 1 :], strict=True)),
         )
 
     def save(self, path: PathLike) -> None:
         """Write the state atomically. `Agent(run, state=path)` goes on from it."""
-        facts = {"model": self._program.identity, "time": self._time, "contract": self._contract}
-        save_tree(Path(path), {"state": self._state}, facts)
-
-    def _restore(self, path: Path) -> None:
-        other = (
-            f"{path} is not a state of this model with this lot and time zone. "
-            "Choose another file, and warm the agent up from history."
-        )
-        try:
-            tensors, facts, _ = load_tree(path, {"state": self._state})
-        except StoreError as error:
-            raise StoreError(other if "do not fit" in str(error) else str(error)) from None
-        if facts.get("model") != self._program.identity:
-            raise StoreError(other)
-        self._state, self._time, self._contract = tensors["state"], facts["time"], facts["contract"]
+        save_state(Path(path), self._live_step, self._identities, self._state, time=self._time, contract=self._contract)
 
     def _parse(self, row: Any) -> Parsed:
         try:
@@ -202,46 +186,17 @@ class Agent:
             )
 
 
-def open_model(run: Run | PathLike, max_units: float | None) -> Model:
-    model = load_model(run.folder if isinstance(run, Run) else Path(run))
-    if max_units is None:
-        return model
-    return replace(model, lot=replace(model.rules, max_units=configure(max_units=max_units).market.max_units).lot(0))
-
-
-def reading(model: Model, options: dict[str, Any]) -> DataSettings:
-    """The settings of reading that belong to the model, under the user's. Stamps without a zone are on its clock."""
-    carried = model.origin.reading.model_dump(include=set(CARRIED_OVER))
-    if model.origin.zone not in (None, "UTC"):
-        carried["timezone"] = model.origin.zone
-    return data_settings({"data": carried}, options)
-
-
-def identity(model: Model, zone: str | None) -> str:
-    """A digest of all that the step's answers depend on."""
-    weights = {name: np.asarray(leaf) for name, leaf in named((model.ensemble, model.committee)).items()}
-    settings = [model.forecaster.elapsed, model.forecaster.horizons, model.trader.caution, model.trader.cvar]
-    contents = [tensor.tobytes().hex() for tensor in weights.values()]
-    return digest([layout(weights), contents, settings, model.features.names, asdict(model.rules), model.lot, zone])
-
-
+@dataclass(frozen=True)
 class _Program:
-    """A machine's compiled steps, shared by the agents of one model. One vector in and one out make a call cheapest."""
+    """A model's compiled steps, shared by its agents. One vector in and one out make a call cheapest."""
 
-    _known: dict[str, "_Program"] = {}  # noqa: RUF012
+    identity: str
+    model: Model = field(compare=False)
+    zone: str | None
 
-    def __init__(self, live_step: LiveStep, identity: str) -> None:
-        self.live_step, self.identity = live_step, identity
-        self.watch = jax.jit(self._watch)
-
-    @classmethod
-    def of(cls, model: Model, zone: str | None) -> "_Program":
-        key = identity(model, zone)
-        if key not in cls._known:
-            if len(cls._known) >= _MOST_PROGRAMS:
-                cls._known.clear()
-            cls._known[key] = cls(LiveStep(model, zone), key)
-        return cls._known[key]
+    @cached_property
+    def live_step(self) -> LiveStep:
+        return LiveStep(self.model, self.zone)
 
     @cached_property
     def step(self) -> Callable[[Floats], Array]:
@@ -259,8 +214,12 @@ class _Program:
         state, answer = self.live_step.step(vector[:size], time, vector[size + 3 :], position, jnp.ones((), bool))
         return jnp.concatenate([state, *(jnp.ravel(part).astype(np.float64) for part in answer)])
 
-    def _watch(self, state: Array, times: Array, rows: Array, count: Array) -> Array:
+    @partial(jax.jit, static_argnums=0)
+    def watch(self, state: Array, times: Array, rows: Array, count: Array) -> Array:
         return jax.lax.fori_loop(0, count, lambda at, state: self.live_step.watch(state, times[at], rows[at]), state)
+
+
+_shared = lru_cache(_MOST_PROGRAMS)(lambda program: program)
 
 
 def _stamp(time: int, zoned: bool) -> pd.Timestamp:

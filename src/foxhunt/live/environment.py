@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from foxhunt.config import ConfigSource, configure
 from foxhunt.core.extras import require
 from foxhunt.data.load import load
+from foxhunt.data.views import RowOrTime
 
 if TYPE_CHECKING:
     from foxhunt.live.episodes import TradingEnv
@@ -14,8 +15,8 @@ def make_env(
     data: Any,
     *,
     config: ConfigSource = None,
-    start: Any = None,
-    stop: Any = None,
+    start: RowOrTime = None,
+    stop: RowOrTime = None,
     episode_length: int | None = None,
     **options: Any,
 ) -> "TradingEnv":

@@ -1,4 +1,4 @@
-"""The backtest as a Gymnasium environment: the same desk, with the user's agent as its policy."""
+"""The backtest as a Gymnasium environment: with the user's agent as its policy."""
 
 from functools import partial
 from typing import Any
@@ -12,15 +12,14 @@ from foxhunt.config import Config
 from foxhunt.core.devices import exact_on_host
 from foxhunt.core.errors import ConfigError
 from foxhunt.data.series import Series
-from foxhunt.data.views import head
+from foxhunt.data.views import RowOrTime, first_row, head
 from foxhunt.features.feature_set import WARM_UP, Features
-from foxhunt.market.backtest import Account, Backtest, Step, as_given, decide_and_fill, new_account, result
+from foxhunt.market.backtest import Backtest, Balance, Step, as_given, decide_and_fill, new_balance, result
 from foxhunt.market.fills import offers
 from foxhunt.market.ledger import Outcomes, build_ledger
-from foxhunt.market.rules import TradingRules, settle
+from foxhunt.market.rules import TradingRules, resolve_rules
 from foxhunt.market.venue import Venue
 from foxhunt.trader.inputs import per_volatility, raw_inputs, touch_cost
-from foxhunt.workflows.predict import first_row
 
 _BOUND = 8.0
 _CHUNK = 1024
@@ -34,7 +33,9 @@ class TradingEnv(gymnasium.Env):
     share of capital, and the last step's `info["fills"]` is the episode's table of fills.
     """
 
-    def __init__(self, series: Series, config: Config, start: Any, stop: Any, episode_length: int | None) -> None:
+    def __init__(
+        self, series: Series, config: Config, start: RowOrTime, stop: RowOrTime, episode_length: int | None
+    ) -> None:
         if stop is not None and not (isinstance(stop, int | np.integer) and stop == len(series)):
             series = head(series, first_row(series, stop))
         self._first, self._length = max(first_row(series, start) if len(series) else 0, WARM_UP), episode_length
@@ -43,17 +44,20 @@ class TradingEnv(gymnasium.Env):
                 f"There is nothing to trade from row {self._first:,} up to row {len(series):,}; the first {WARM_UP} "
                 "rows only warm the features up. Give more data, or another start or stop."
             )
-        self._rules, _ = settle(config.market, config.risk, series, len(series))
-        most = (len(series) - self._first - 1) // self._rules.decide_every
+        self._rules, _ = resolve_rules(config.market, config.risk, series, len(series))
+        most = (len(series) - self._first - 1) // self._rules.grid.decide_every
         if episode_length is not None and not (isinstance(episode_length, int) and 1 <= episode_length <= most):
             raise ConfigError(f"episode_length is {episode_length!r}, but must be from 1 to {most:,} on these rows.")
         self._rules.lot(series.price[self._first - 1])
         self._venue, features = Venue(series, self._rules), Features.of(series)
         observed = features.history(series)
-        self._x, self._inverse_volatility = observed.x, per_volatility(observed.volatility, self._rules.decide_every)
+        self._x, self._inverse_volatility = (
+            observed.x,
+            per_volatility(observed.volatility, self._rules.grid.decide_every),
+        )
 
-        executions = ("cross", "rest") if self._rules.resting else ("cross",)
-        self.actions = tuple((level, execution) for execution in executions for level in self._rules.levels)
+        executions = ("cross", "rest") if self._rules.grid.resting else ("cross",)
+        self.actions = tuple((level, execution) for execution in executions for level in self._rules.grid.levels)
         self.observation_names = (*features.names, "log_cost", "exposure")
         self.action_space = gymnasium.spaces.Discrete(len(self.actions))
         self.observation_space = gymnasium.spaces.Box(-_BOUND, _BOUND, (len(self.observation_names),), np.float32)
@@ -64,7 +68,7 @@ class TradingEnv(gymnasium.Env):
         series, first = self._venue.series, self._first
         rows = range(first, len(series))
         if self._length is not None:
-            span = self._length * self._rules.decide_every + 1
+            span = self._length * self._rules.grid.decide_every + 1
             first = int(self.np_random.integers(first, len(series) - span + 1))
             rows = range(first, first + span)
         self._desk = Backtest(self._venue, rows, self._rules.lot(series.price[first - 1]))
@@ -72,7 +76,7 @@ class TradingEnv(gymnasium.Env):
         self._outcomes: list[Outcomes] = []
         self._result, self._running = 0.0, True
         with exact_on_host():
-            self._account = jax.tree.map(np.asarray, new_account())
+            self._account = jax.tree.map(np.asarray, new_balance())
         return self._observe(first, 0.0), {"row": first}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -96,12 +100,12 @@ class TradingEnv(gymnasium.Env):
             row, exposure, more = last, 0.0, {"fills": ledger.fills}
             total, self._running = float(ledger.net.sum()), False
         net, self._result = total - self._result, total
-        reward = float(net * rules.capital / (rules.multiplier * backtest.lot) * inverse_volatility)
+        reward = float(net / rules.share(np.array(backtest.lot)) * inverse_volatility)
         return self._observe(row, exposure), reward, False, not self._running, {"row": row, "net": net, **more}
 
     @property
     def _row(self) -> int:
-        return self._desk.rows.start + self._at * self._rules.decide_every
+        return self._desk.rows.start + self._at * self._rules.grid.decide_every
 
     def _advance(self, target: float, rest: bool) -> None:
         chunk, index = divmod(self._at, _CHUNK)
@@ -119,7 +123,8 @@ class TradingEnv(gymnasium.Env):
 
     def _observe(self, row: int, exposure: float) -> np.ndarray:
         cost = (
-            touch_cost(offers(self._rules, self._venue.seen(np.array([row]))).cost)[0] * self._inverse_volatility[row]
+            touch_cost(offers(self._rules.instrument, self._venue.seen(np.array([row]))).cost)[0]
+            * self._inverse_volatility[row]
         )
         raw = np.append(raw_inputs(self._x[row], np.zeros(0), cost), exposure)
         return np.clip(raw, -_BOUND, _BOUND).astype(np.float32)
@@ -127,8 +132,8 @@ class TradingEnv(gymnasium.Env):
 
 @partial(jax.jit, static_argnums=0)
 def _decide(
-    rules: TradingRules, lot: Array, account: Account, step: Step, order: tuple[Array, Array], mark: tuple[Array, Array]
-) -> tuple[Account, Outcomes, Array]:
+    rules: TradingRules, lot: Array, account: Balance, step: Step, order: tuple[Array, Array], mark: tuple[Array, Array]
+) -> tuple[Balance, Outcomes, Array]:
     """One decision, and the result so far at the `mark`: the next decision's level and holding costs."""
     account, outcomes = decide_and_fill(rules, as_given, lot, account, (step, order))
     return account, outcomes, result(rules, account, *mark)

@@ -1,6 +1,8 @@
 """A row as the step takes it: one vector of named numbers, checked and cleaned as the rows of a file are."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,10 +10,11 @@ import numpy as np
 from jaxtyping import Array
 
 from foxhunt.data.roles import BOOK_FIELDS, PRICES
-from foxhunt.data.series import Series
+from foxhunt.data.series import Ints, Series
 from foxhunt.features.feature_set import Features
 from foxhunt.features.filters import Row
-from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote
+from foxhunt.market.account import MarketRow
+from foxhunt.market.fills import SIDES, bar_quote, book_quote
 
 DEPTH = 25
 """Levels of a book that an order can walk."""
@@ -28,18 +31,11 @@ class Status(IntEnum):
     ZERO_PRICE = 5
 
 
-class Market(NamedTuple):
-    """One row, as the features and as an order see it."""
+class Reading(NamedTuple):
+    """One row, as the features and as an order see it, and what is wrong with it."""
 
     row: Row
-    seen: Quote
-    opening: Quote
-    """Where the row begins: at a bar's open. A book has only one moment."""
-    reach: Array
-    """Minus the highest price bid or paid, and the lowest price asked or paid."""
-    volume: Array
-    funding: Array
-    roll: Array
+    market: MarketRow
     may_repeat: Array
     """Whether the row may share its stamp with the one before."""
     finite: Array
@@ -58,7 +54,7 @@ def defaults(features: Features) -> dict[str, float]:
     return {**own, "funding": 0.0, "is_roll": 0.0, "roll_gap": 0.0, **extra}
 
 
-def vectors(features: Features, series: Series, rows: slice) -> np.ndarray:
+def vectors(features: Features, series: Series, rows: Ints) -> np.ndarray:
     """The vector of each of `rows`."""
     columns = {f"user:{name}": series.extra[name] for name in features.extra}
     given = {**columns, "funding": series.funding, "is_roll": series.rolls(), "roll_gap": series.roll_gap}
@@ -69,39 +65,33 @@ def vectors(features: Features, series: Series, rows: slice) -> np.ndarray:
         given |= {"trade_price": book.trade_price, "trade_size": book.trade_size}
         for field in BOOK_FIELDS:
             given |= {f"{field}_{level + 1}": column for level, column in enumerate(getattr(book, field).T)}
-    count = len(series.time[rows])
     return np.column_stack(
         [
-            np.full(count, default) if (column := given.get(name)) is None else column[rows]
+            np.full(len(rows), default) if (column := given.get(name)) is None else column[rows]
             for name, default in defaults(features).items()
         ]
     )
 
 
-def read(features: Features, time: Array, vector: Array) -> Market:
+def read(features: Features, time: Array, vector: Array) -> Reading:
     at = {name: index for index, name in enumerate(defaults(features))}
     funding, is_roll, gap = (vector[at[name]] for name in ("funding", "is_roll", "roll_gap"))
     extra = vector[at["roll_gap"] + 1 :]
     shared = {"time": time, "roll_gap": gap, "extra": extra}
     finite = jnp.isfinite(vector[at["funding"] : at["roll_gap"] + 1]).all() & ~jnp.isinf(vector).any()
     own = vector[: at["funding"]]
-    market = _bar(own) if features.kind == "bars" else _book(own, features.levels)
-    return market._replace(
-        row=market.row | shared, funding=funding, roll=(is_roll != 0) | (gap != 0), finite=market.finite & finite
-    )
+    on_clock = partial(MarketRow, time, funding=funding, roll=(is_roll != 0) | (gap != 0), roll_gap=gap)
+    found = _bar(own, on_clock) if features.kind == "bars" else _book(own, on_clock, features.levels)
+    return found._replace(row=found.row | shared, finite=found.finite & finite)
 
 
-def _bar(own: Array) -> Market:
+def _bar(own: Array, market: Callable[..., MarketRow]) -> Reading:
     prices, (opened, _, _, close, volume, spread, is_tick) = own[:4], own
     high, low, volume = prices.max(), prices.min(), jnp.maximum(volume, 0)
-    return Market(
+    reach = jnp.stack([-high, low]) + spread / 2
+    return Reading(
         row={"price": close, "open": opened, "high": high, "low": low, "volume": volume, "spread": spread},
-        seen=bar_quote(close, spread, jnp),
-        opening=bar_quote(opened, spread, jnp),
-        reach=jnp.stack([-high, low]) + spread / 2,
-        volume=volume,
-        funding=jnp.zeros(()),
-        roll=jnp.zeros((), bool),
+        market=market(bar_quote(close, spread, jnp), bar_quote(opened, spread, jnp), reach, volume),
         may_repeat=is_tick != 0,
         finite=jnp.isfinite(own).all(),
         crossed=spread < 0,
@@ -109,7 +99,7 @@ def _bar(own: Array) -> Market:
     )
 
 
-def _book(own: Array, levels: int) -> Market:
+def _book(own: Array, market: Callable[..., MarketRow], levels: int) -> Reading:
     sides, (trade_price, trade_size) = own[:-2].reshape(2, 2, DEPTH), own[-2:]
     price, size = sides[:, 0], sides[:, 1]
     # A level that is empty or out of order ends its side.
@@ -122,16 +112,12 @@ def _book(own: Array, levels: int) -> Market:
     trade_size = jnp.where(jnp.isnan(trade_price) | jnp.isnan(trade_size), 0.0, trade_size)
     traded = ~jnp.isnan(trade_price) & ((trade_price != 0) | (trade_size != 0))
     touch, mid = price[:, 0] * SIDES, (bid[0] + ask[0]) / 2
-    quote = book_quote(mid, bid, bid_size, ask, ask_size, jnp)
+    reach = jnp.where(traded, jnp.minimum(touch, trade_price * SIDES), touch)
+    quote = book_quote(mid, (bid, bid_size, ask, ask_size), jnp)
     row = dict(zip(BOOK_FIELDS, (side[:levels] for side in (bid, bid_size, ask, ask_size)), strict=True))
-    return Market(
+    return Reading(
         row={**row, "price": mid, "trade_size": trade_size},
-        seen=quote,
-        opening=quote,
-        reach=jnp.where(traded, jnp.minimum(touch, trade_price * SIDES), touch),
-        volume=abs(trade_size),
-        funding=jnp.zeros(()),
-        roll=jnp.zeros((), bool),
+        market=market(quote, quote, reach, abs(trade_size)),
         may_repeat=jnp.ones((), bool),
         finite=jnp.isfinite(sides[:, :, 0]).all(),
         crossed=~(bid[0] < ask[0]),

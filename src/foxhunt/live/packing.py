@@ -1,7 +1,5 @@
 """A tree of arrays as one float64 vector, without loss, so that a whole state is one input and one output."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +17,7 @@ def pack(tree: PyTree) -> Array:
     return jnp.concatenate([part.astype(np.float64) for part in parts])
 
 
-def unpack(like: PyTree, vector: Array) -> Any:
+def unpack(like: PyTree, vector: Array | np.ndarray) -> PyTree:
     """The tree that `pack` was given, whose structure, shapes and types are those of `like`."""
     leaves, at = [], 0
     for leaf in jax.tree.leaves(like):

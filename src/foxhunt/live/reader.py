@@ -6,7 +6,7 @@ and whatever else a vendor writes goes through those readers as a table of one r
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from foxhunt.data.rows import EXTRA
 from foxhunt.data.series import SECOND, Floats
 from foxhunt.data.settings import DataSettings, bar_size
 from foxhunt.live.fields import DEPTH, defaults
-from foxhunt.model.inference import Model
+from foxhunt.model.pair import Model
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -31,7 +31,6 @@ _LISTS = (list, tuple, np.ndarray)
 _LABELS = {"time", "symbol", "instrument_id", "venue"}
 _EPOCHS = (6.4e17, 4.1e18)
 """From 1990 to 2100, in nanoseconds. No date in digits lies in there, whatever its unit."""
-_FEATURE_OF = {"volume": "activity", "spread": "spread", "trade_size": "traded"}
 _MOST_PLANS = 64
 _LABEL = "The row"
 
@@ -48,16 +47,16 @@ class _Plan(NamedTuple):
     """How to read the rows that have one set of keys."""
 
     direct: bool
-    time: Any
+    time: Hashable
     """The key of the stamp, unless it takes the file readers to make sense of it."""
-    keys: list[Any]
+    keys: list[Hashable]
     slots: np.ndarray
     blank: Floats
     copies: list[int]
     """The slots of those of open, high and low that the row lacks."""
-    contract: Any
-    roll_gap: Any
-    prices: list[Any]
+    contract: Hashable
+    roll_gap: Hashable
+    prices: list[Hashable]
 
 
 class Reader:
@@ -70,7 +69,7 @@ class Reader:
         self._warned: set[str] = set()
         self._unknown = [name for name in ("volume", "spread") if name in fields and not self._was_trained_on(name)]
 
-    def read(self, row: Any, last_time: int | None) -> Parsed:
+    def read(self, row: object, last_time: int | None) -> Parsed:
         """`last_time` settles which pass of the hour a stamp belongs to when the clocks go back."""
         row = _flat(row)
         plan = self._plans.get(keys := tuple(row)) or self._plan(keys, row)
@@ -162,9 +161,8 @@ class Reader:
                 self.warn(f"The model was trained with a {name}, but a row has none. It counts as 0.")
 
     def _was_trained_on(self, field: str) -> bool:
-        """The feature made from a field is exactly 0 throughout where the data lacks it."""
-        means = dict(zip(self._model.features.names, self._model.committee.scales.mean, strict=False))
-        return bool(means.get(_FEATURE_OF[field]) != 0)
+        features = zip(self._model.features.described, self._model.committee.scales.mean, strict=False)
+        return any(mean != 0 for feature, mean in features if feature.needs == field)
 
     def _stamp(self, value: Any, last_time: int | None) -> tuple[int, bool] | None:
         """Nanoseconds and whether the zone is known, for an epoch, a datetime or ISO text. None for other forms."""

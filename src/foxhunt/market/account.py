@@ -1,27 +1,50 @@
-"""The backtest's account, kept one row at a time: it learns of a fill only when the rows show it."""
+"""The account, one row at a time: the definition of orders, fills and profit.
 
-from typing import NamedTuple, TypeVar
+Live trading runs it as it stands. The backtest, the ledger and training's transitions are faster ways to the same
+numbers, and are tested against it.
+"""
 
-import jax
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
-from foxhunt.live.fields import Market
+from foxhunt.core.arrays import pick
 from foxhunt.market.fills import (
     SIDES,
+    Offers,
     Quote,
     carry_cost,
-    crossing_cost,
     execute,
+    fill_cost,
+    holding_cost,
     offers,
-    on_side,
     resting_price,
     roll_cost,
+    snap,
 )
-from foxhunt.market.risk import Order
+from foxhunt.market.risk import Moment, Order, Risk, apply_limits, new_risk
 from foxhunt.market.rules import TradingRules
 
-_Tree = TypeVar("_Tree")
+Policy = Callable[[TradingRules, PyTree, Offers, Array, Array], tuple[Array, Array]]
+"""`(rules, this decision's signal, offers seen, units held, lot) -> (target in lots, rest)`, in jax.numpy."""
+
+
+class MarketRow(NamedTuple):
+    """One row, as an order sees it."""
+
+    time: Array
+    seen: Quote
+    """Where the row ends. Its reference is the row's price."""
+    opening: Quote
+    """Where the row begins: at a bar's open. A book has only one moment."""
+    reach: Array
+    """Minus the highest price bid or paid, and the lowest price asked or paid."""
+    volume: Array
+    funding: Array
+    roll: Array
+    roll_gap: Array
 
 
 class Account(NamedTuple):
@@ -34,82 +57,83 @@ class Account(NamedTuple):
     under_way: Array
     """Whether that order has yet to reach the market."""
     due: Array
-    """On books, the time at which it does."""
+    """The time at which it does, where there is a latency."""
     met: Quote
     """The market that it met, or would meet if no other row came first."""
+    risk: Risk
+    wait: Array
+    """Rows until the next decision."""
+    volumes: Array
+    """Of the rows since the last decision, if a limit needs them."""
 
 
-def new_account(quote: Quote) -> Account:
+def new_account(rules: TradingRules, quote: Quote) -> Account:
     """Flat. `quote` gives the shapes of a quote."""
     zero, no = jnp.zeros(()), jnp.zeros((), bool)
     met = Quote(*(jnp.zeros(part.shape) for part in quote))
-    return Account(zero, zero, zero, Order(zero, zero, no), no, jnp.zeros((), jnp.int64), met)
+    volumes = jnp.zeros(1 if rules.limits.volume_share is None else rules.grid.decide_every)
+    return Account(
+        zero, zero, zero, Order(zero, zero, no), no, jnp.zeros((), jnp.int64), met, new_risk(), zero, volumes
+    )
 
 
-def send(rules: TradingRules, account: Account, market: Market, order: Order) -> Account:
-    due = market.row["time"] + rules.latency
-    return account._replace(order=order, under_way=order.units != 0, due=due, met=market.seen)
-
-
-def expire(account: Account) -> Account:
-    """At the time of the next decision, only a crossing order that is still under way lives on."""
-    order = account.order
-    units = jnp.where(account.under_way & ~order.rest, order.units, 0.0)
-    return account._replace(order=Order(order.target, units, jnp.zeros((), bool)))
-
-
-def settle(
-    rules: TradingRules,
-    lot: float,
-    is_book: bool,
-    account: Account,
-    market: Market,
-    gap: Array,
-    position: Array,
-    begun: Array,
-) -> Account:
+def settle(rules: TradingRules, lot: float, account: Account, row: MarketRow, gap: Array, position: Array) -> Account:
     """Mark the account to a row that came `gap` seconds after the last, and book the fills.
 
-    With a `position` of NaN, the order fills as it would in the backtest. Any other is the truth, and its change is
-    priced as the order's fill, or else as crossing now. What is held before trading has `begun` came at no cost.
+    With a `position` of NaN, the order fills by the fill model. Any other is the truth, and its change is priced as
+    the order's fill, or else as crossing now. What is held before the first decision came at no cost.
     """
-    order, price, roll_gap = account.order, market.row["price"], market.row["roll_gap"]
-    under_way = account.under_way & (market.row["time"] <= account.due) & is_book
+    instrument, order, price = rules.instrument, account.order, row.seen.reference
+    under_way, meets_now = rules.fills.travel(account.under_way, account.due, row.time)
     arrives = account.under_way & ~under_way
-    meets_now = under_way if is_book else arrives
-    met = pick(meets_now, market.opening, _shifted(account.met, roll_gap))
-    costs = offers(rules, met)
+    costs = offers(instrument, pick(meets_now, row.opening, account.met))
+    met = pick(meets_now, row.opening, account.met.shifted(row.roll_gap))
 
-    wanted = jnp.where(order.rest & market.roll & ~meets_now, 0.0, order.units)
-    through = market.reach < resting_price(met) * SIDES
+    wanted = jnp.where(order.rest & row.roll & ~meets_now, 0.0, order.units)
+    through = row.reach < resting_price(met) * SIDES
     filled, _ = execute(wanted * jnp.where(order.rest, ~under_way, arrives), order.rest, costs, through)
-    paper = account.units + filled
-    paper = jnp.where(abs(paper - order.target * lot) <= 1e-9 * lot, order.target * lot, paper)
-    units = jnp.where(jnp.isnan(position), paper, position)
+    units = jnp.where(jnp.isnan(position), snap(account.units + filled, order.target, lot), position)
 
     change = units - account.units
     ordered = change * order.units > 0
-    as_ordered = jnp.where(order.rest, abs(change) * on_side(change, costs.maker), crossing_cost(change, costs))
-    unasked = crossing_cost(change, offers(rules, market.seen)) * begun
-    earned = account.units * (price - account.price - roll_gap)
-    earned += jnp.where(ordered, change * (price - met.reference) - as_ordered, -unasked)
-    # On a book, a crossing order is seen to have arrived only a row after it filled.
-    held = jnp.where(arrives & ordered & ~order.rest & is_book, units, account.units)
-    earned -= abs(held) * on_side(held, _holding_cost(rules, market, account.price, gap))
+    unasked = fill_cost(change, False, offers(instrument, row.seen)) * (account.risk.decisions > 0)
+    earned = account.units * (price - account.price - row.roll_gap)
+    earned += jnp.where(ordered, change * (price - met.reference) - fill_cost(change, order.rest, costs), -unasked)
+    # A crossing order that is heard of late was already held into this row.
+    held = jnp.where(arrives & ordered & ~order.rest & bool(rules.fills.lag), units, account.units)
+    rolling = jnp.where(row.roll, roll_cost(instrument, row.opening.shifted(-row.roll_gap), row.opening), 0.0)
+    earned -= holding_cost(held, carry_cost(instrument, account.price, gap, row.funding) + rolling)
 
     left = jnp.where(ordered, jnp.sign(wanted) * jnp.maximum(abs(wanted) - abs(change), 0), wanted)
-    return Account(units, account.profit + earned, price, order._replace(units=left), under_way, account.due, met)
+    return account._replace(
+        units=units,
+        profit=account.profit + earned,
+        price=price,
+        order=order._replace(units=left),
+        under_way=under_way,
+        met=met,
+        volumes=jnp.append(account.volumes[1:], row.volume),
+    )
 
 
-def pick(condition: Array, yes: _Tree, no: _Tree) -> _Tree:
-    return jax.tree.map(lambda one, other: jnp.where(condition, one, other), yes, no)
+def count_down(rules: TradingRules, account: Account, trading: Array) -> tuple[Account, Array]:
+    """The account a row on, and whether that row is due a decision. The grid starts at the first row for `trading`.
+
+    At a decision's time, only a crossing order that is still under way lives on.
+    """
+    due, order = (account.wait == 0) & (trading | (account.risk.decisions > 0)), account.order
+    expired = Order(order.target, jnp.where(account.under_way & ~order.rest, order.units, 0.0), jnp.zeros((), bool))
+    wait = jnp.where(due, rules.grid.decide_every - 1.0, jnp.maximum(account.wait - 1, 0))
+    return account._replace(wait=wait, order=pick(due, expired, order)), due & trading
 
 
-def _shifted(quote: Quote, by: Array) -> Quote:
-    return Quote(quote.reference + by, quote.price + by, quote.size)
-
-
-def _holding_cost(rules: TradingRules, market: Market, last_price: Array, gap: Array) -> Array:
-    """By side, what a unit pays for being held into this row: one row of `Venue.holding`."""
-    rolling = roll_cost(rules, _shifted(market.opening, -market.row["roll_gap"]), market.opening)
-    return carry_cost(rules, last_price, gap, jnp.asarray(market.funding)) + jnp.where(market.roll, rolling, 0.0)
+def decide(
+    rules: TradingRules, lot: Array, account: Account, row: MarketRow, clock: Array, policy: Policy, signal: PyTree
+) -> Account:
+    """Ask the policy, apply the limits and send the order, unless the last is still under way."""
+    free = ~account.under_way
+    target, rest = policy(rules, signal, offers(rules.instrument, row.seen), account.units, lot)
+    now = Moment(clock, jnp.where(free, rules.share(account.profit), account.risk.result), account.volumes.sum())
+    risk, order = apply_limits(rules, account.risk, now, target, rest, account.units, lot)
+    sent = account._replace(order=order, under_way=order.units != 0, due=row.time + rules.fills.latency, met=row.seen)
+    return pick(free, sent, account)._replace(risk=risk)

@@ -4,13 +4,16 @@ Arrays with an axis of sides have selling at 0 and buying at 1. Costs are in pri
 the quote's reference price.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from foxhunt.market.rules import TradingRules
+from foxhunt.core.arrays import AnyArray
+from foxhunt.market.instrument import Instrument
 
 SIDES = np.array([-1.0, 1.0])
 UNLIMITED = 1e30
@@ -22,71 +25,75 @@ _YEAR = 365 * 86_400
 class Quote(NamedTuple):
     """The market at one moment, or at many with a leading axis."""
 
-    reference: Any
+    reference: AnyArray
     """The mid, or a bar's open or close."""
-    price: Any
+    price: AnyArray
     """(sides, levels): the bids that a seller meets and the asks that a buyer meets. Never NaN."""
-    size: Any
+    size: AnyArray
+
+    def shifted(self, by: AnyArray) -> "Quote":
+        """The same quote at prices higher `by` an amount, as it would stand in another contract."""
+        return Quote(self.reference + by, self.price + by[..., None, None], self.size)
 
 
 class Offers(NamedTuple):
     """A quote with our costs worked in. Holding no prices, it loses nothing in float32."""
 
-    cost: Any
+    cost: AnyArray
     """(sides, levels): spread, slippage and taker fee of a unit taken there."""
-    size: Any
-    maker: Any
+    size: AnyArray
+    maker: AnyArray
     """(sides,): maker fee less the half spread earned, for a unit that rests and fills."""
 
 
-def bar_quote(price: Any, spread: Any, xp: Any = np) -> Quote:
+def bar_quote(price: AnyArray, spread: AnyArray, xp: ModuleType = np) -> Quote:
     prices = price[..., None, None] + spread[..., None, None] / 2 * SIDES[:, None]
     return Quote(price, prices, xp.full(prices.shape, UNLIMITED))
 
 
-def book_quote(mid: Any, bid_price: Any, bid_size: Any, ask_price: Any, ask_size: Any, xp: Any = np) -> Quote:
-    """An empty level takes the worst price shown on its side, with size 0."""
-    price, size = xp.stack([bid_price, ask_price], -2), xp.stack([bid_size, ask_size], -2)
+def book_quote(mid: AnyArray, sides: Sequence[AnyArray], xp: ModuleType = np) -> Quote:
+    """`sides` are the bids' prices and sizes, then the asks'. An empty level takes its side's worst price."""
+    price, size = xp.stack(sides[::2], -2), xp.stack(sides[1::2], -2)
     empty = xp.isnan(price)
     worst = xp.where(empty, -xp.inf, price * SIDES[:, None]).max(-1, keepdims=True) * SIDES[:, None]
     return Quote(mid, xp.where(empty, worst, price), xp.where(empty, 0.0, size))
 
 
-def slipped(rules: TradingRules, price: Any, side: Any) -> Any:
+def slipped(instrument: Instrument, price: AnyArray, side: AnyArray) -> AnyArray:
     """The price paid for crossing to `price`, where `side` is -1 to sell and 1 to buy."""
-    return price + side * rules.slippage_rate * abs(price)
+    return price + side * instrument.slippage_rate * abs(price)
 
 
-def taker_fee(rules: TradingRules, price: Any) -> Any:
-    return rules.taker_rate * abs(price) + rules.taker_per_unit
+def taker_fee(instrument: Instrument, price: AnyArray) -> AnyArray:
+    return instrument.taker_rate * abs(price) + instrument.taker_per_unit
 
 
-def maker_fee(rules: TradingRules, price: Any) -> Any:
-    return rules.maker_rate * abs(price) + rules.maker_per_unit
+def maker_fee(instrument: Instrument, price: AnyArray) -> AnyArray:
+    return instrument.maker_rate * abs(price) + instrument.maker_per_unit
 
 
-def carry_cost(rules: TradingRules, price: Any, seconds: Any, funding: Any) -> Any:
+def carry_cost(instrument: Instrument, price: AnyArray, seconds: AnyArray, funding: AnyArray) -> AnyArray:
     """By side, what a unit that was worth `price` pays for being held for `seconds` and through a `funding` rate."""
-    return abs(price)[..., None] * (rules.carry_rate * (seconds / _YEAR)[..., None] + funding[..., None] * SIDES)
+    return abs(price)[..., None] * (instrument.carry_rate * (seconds / _YEAR)[..., None] + funding[..., None] * SIDES)
 
 
-def roll_cost(rules: TradingRules, old: Quote, new: Quote) -> Any:
+def roll_cost(instrument: Instrument, old: Quote, new: Quote) -> AnyArray:
     """By side of the position, what a unit pays to leave one contract and enter the next, at the touch."""
-    return offers(rules, old).cost[..., ::-1, 0] + offers(rules, new).cost[..., 0]
+    return offers(instrument, old).cost[..., ::-1, 0] + offers(instrument, new).cost[..., 0]
 
 
-def resting_price(quote: Quote) -> Any:
+def resting_price(quote: Quote) -> AnyArray:
     """A resting seller joins the best ask, and a resting buyer the best bid."""
     return quote.price[..., ::-1, 0]
 
 
-def offers(rules: TradingRules, quote: Quote) -> Offers:
-    paid, limit = slipped(rules, quote.price, SIDES[:, None]), resting_price(quote)
-    cost = (paid - quote.reference[..., None, None]) * SIDES[:, None] + taker_fee(rules, paid)
-    return Offers(cost, quote.size, (limit - quote.reference[..., None]) * SIDES + maker_fee(rules, limit))
+def offers(instrument: Instrument, quote: Quote) -> Offers:
+    paid, limit = slipped(instrument, quote.price, SIDES[:, None]), resting_price(quote)
+    cost = (paid - quote.reference[..., None, None]) * SIDES[:, None] + taker_fee(instrument, paid)
+    return Offers(cost, quote.size, (limit - quote.reference[..., None]) * SIDES + maker_fee(instrument, limit))
 
 
-def on_side(order: Any, pair: Any) -> Array:
+def on_side(order: AnyArray, pair: AnyArray) -> Array:
     """The entry of `pair`, an array with sides first, for the side of a signed `order`."""
     return jnp.where(order > 0, pair[1], pair[0])
 
@@ -108,10 +115,28 @@ def execute(order: Float[Array, ""], rest: Array, met: Offers, through: Array) -
     """Signed units filled and their whole cost. `through` says, by side, whether a resting order would be filled."""
     depth = on_side(order, met.size).sum()
     filled = jnp.where(rest, order * on_side(order, through), jnp.clip(order, -depth, depth))
-    return filled, jnp.where(rest, abs(filled) * on_side(order, met.maker), crossing_cost(filled, met))
+    return filled, fill_cost(filled, rest, met)
 
 
-def to_units(rules: TradingRules, exposure: Any, lot: Any) -> Array:
+def fill_cost(filled: Float[Array, ""], rest: Array | bool, met: Offers) -> Array:
+    return jnp.where(rest, abs(filled) * on_side(filled, met.maker), crossing_cost(filled, met))
+
+
+def holding_cost(units: Array, by_side: Array) -> Array:
+    """What a position pays, where a unit held short or long pays `by_side`."""
+    return abs(units) * on_side(units, by_side)
+
+
+def snap(units: Array, target: Array, lot: Array | float) -> Array:
+    """Sums of fills miss their target by rounding."""
+    return jnp.where(abs(units - target * lot) <= 1e-9 * lot, target * lot, units)
+
+
+def to_units(instrument: Instrument, exposure: AnyArray, lot: AnyArray) -> Array:
     """Exposure x lot, rounded to the quantity step."""
     units = jnp.asarray(exposure * lot)
-    return units if rules.quantity_step is None else jnp.round(units / rules.quantity_step) * rules.quantity_step
+    return (
+        units
+        if instrument.quantity_step is None
+        else jnp.round(units / instrument.quantity_step) * instrument.quantity_step
+    )

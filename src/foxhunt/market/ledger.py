@@ -1,11 +1,13 @@
 """The books of one stretch of trading, in float64."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from foxhunt.core.arrays import AnyArray
 from foxhunt.data.series import Floats, Ints
 from foxhunt.market.fills import maker_fee, resting_price, slipped, taker_fee
 from foxhunt.market.venue import Venue
@@ -14,15 +16,15 @@ from foxhunt.market.venue import Venue
 class Outcomes(NamedTuple):
     """What became of each decision."""
 
-    target: Any
-    rest: Any
-    arrival: Any
-    fill_row: Any
-    filled: Any
+    target: AnyArray
+    rest: AnyArray
+    arrival: AnyArray
+    fill_row: AnyArray
+    filled: AnyArray
     """Signed units."""
-    taken: Any
+    taken: AnyArray
     """Units taken from each level by crossing."""
-    units: Any
+    units: AnyArray
     """Held afterwards."""
 
 
@@ -73,9 +75,9 @@ def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> L
     )
     fills = fills[fills.units != 0].sort_values("row", kind="stable", ignore_index=True)
     row, units, reference = fills.row.to_numpy(), fills.units.to_numpy(), fills.reference.to_numpy()
-    share = rules.multiplier / rules.capital
+    share = rules.instrument.multiplier / rules.limits.capital
 
-    def by_row(values: Any) -> np.ndarray:
+    def by_row(values: Floats) -> np.ndarray:
         return np.bincount(row - rows.start, values, count) * share
 
     # The old position earns the whole row's move, and each order's fill the part of it after its reference price.
@@ -89,7 +91,7 @@ def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> L
     }
 
     def each_row(values: np.ndarray) -> np.ndarray:
-        return np.repeat(values, rules.decide_every)[:count]
+        return np.repeat(values, rules.grid.decide_every)[:count]
 
     exposure = each_row(outcomes.units / lot)
     exposure[-1] = 0.0
@@ -100,7 +102,7 @@ def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> L
         "contract": pd.array(np.array(series.contracts, object)[code], dtype="str"),
         "units": units,
         "price": fills.price,
-        "fee": np.abs(units) * fills.fee * rules.multiplier,
+        "fee": np.abs(units) * fills.fee * rules.instrument.multiplier,
         "reason": fills.reason.astype("str"),
     }
     return Ledger(
@@ -120,12 +122,18 @@ def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> L
 
 
 def _table(
-    venue: Venue, reason: str, row: Any, units: Any, reference: Any, quoted: Any, old_leg: Any = 0
+    venue: Venue,
+    reason: str,
+    row: ArrayLike,
+    units: ArrayLike,
+    reference: ArrayLike,
+    quoted: Floats,
+    old_leg: ArrayLike = 0,
 ) -> pd.DataFrame:
     """Fills at the `quoted` prices, from arrays that broadcast. Here `fee` is per unit, in price units."""
     rests = reason == "rest"
-    price = quoted if rests else slipped(venue.rules, quoted, np.sign(units))
-    fee = (maker_fee if rests else taker_fee)(venue.rules, price)
+    price = quoted if rests else slipped(venue.rules.instrument, quoted, np.sign(units))
+    fee = (maker_fee if rests else taker_fee)(venue.rules.instrument, price)
     names = ("row", "units", "reference", "quoted", "price", "fee", "old_leg")
     columns = np.broadcast_arrays(row, units, reference, quoted, price, fee, old_leg)
     return pd.DataFrame({name: column.ravel() for name, column in zip(names, columns, strict=True)}).assign(

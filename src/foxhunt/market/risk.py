@@ -56,24 +56,26 @@ def apply_limits(
     A stop or the close sends a crossing order for flat, whatever the volume. Stops are checked at decisions only, so
     a loss can overshoot them.
     """
-    day = rules.day(now.clock)
+    day = rules.limits.day(now.clock)
     same_day = (day == risk.day) & (risk.decisions > 0)
     # A day starts from the last result of the day before, so that a gap at the open counts against it.
     day_start = jnp.where(same_day, risk.day_start, risk.result)
     peak = jnp.maximum(risk.peak, now.result)
-    day_stopped = (same_day & risk.day_stopped) | (day_start - now.result >= (rules.daily_loss or jnp.inf))
-    stopped = risk.stopped | (peak - now.result >= (rules.max_drawdown or jnp.inf))
+    day_stopped = (same_day & risk.day_stopped) | (day_start - now.result >= (rules.limits.daily_loss or jnp.inf))
+    stopped = risk.stopped | (peak - now.result >= (rules.limits.max_drawdown or jnp.inf))
     volume = risk.volume + jnp.maximum(_VOLUME_GAIN, 1 / (risk.decisions + 1)) * (now.volume - risk.volume)
 
-    forced = day_stopped | stopped | rules.closing(now.clock)
-    wanted = to_units(rules, jnp.where(forced, 0.0, jnp.clip(target, rules.levels[0], rules.levels[-1])), lot)
+    forced = day_stopped | stopped | rules.limits.closing(now.clock)
+    wanted = to_units(
+        rules.instrument, jnp.where(forced, 0.0, jnp.clip(target, rules.grid.levels[0], rules.grid.levels[-1])), lot
+    )
     order = wanted - units
-    if rules.volume_share is not None:
-        most = rules.volume_share * volume
-        if rules.quantity_step is not None:
-            most = jnp.floor(most / rules.quantity_step) * rules.quantity_step
+    if rules.limits.volume_share is not None:
+        most = rules.limits.volume_share * volume
+        if rules.instrument.quantity_step is not None:
+            most = jnp.floor(most / rules.instrument.quantity_step) * rules.instrument.quantity_step
         order = jnp.where(forced, order, jnp.clip(order, -most, most))
     # Sums of fills miss a level by rounding, which must not turn into a trade.
     order = jnp.where(abs(order) > 1e-9 * lot, order, 0.0)
     new = Risk(risk.decisions + 1, day, now.result, day_start, peak, day_stopped, stopped, volume)
-    return new, Order(wanted / lot + 0.0, order, rest & ~forced & (order != 0))
+    return new, Order(wanted / lot + 0.0, order, rest & rules.grid.resting & ~forced & (order != 0))

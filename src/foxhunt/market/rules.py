@@ -1,13 +1,16 @@
 """The rules of one market with every default settled: what rewards, backtests and live use all go by."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
+from jaxtyping import Array
 
 from foxhunt.core.errors import ConfigError
 from foxhunt.data.hours import daily_close
 from foxhunt.data.series import DAY, MINUTE, Series
+from foxhunt.market.fill_models import AfterLatency, FillModel, NextOpen
+from foxhunt.market.instrument import Instrument
 from foxhunt.market.settings import MarketSettings, RiskSettings
 
 _LATE_ROWS = 5 * MINUTE
@@ -15,56 +18,27 @@ _LATE_ROWS = 5 * MINUTE
 _PLACEHOLDER_BPS = 0.5
 _BP = 1e-4
 
+T = TypeVar("T", Array, np.ndarray)
 
-@dataclass(frozen=True)
-class TradingRules:
-    """Rates are plain shares, `*_per_unit` fees are in price units, and times are nanoseconds."""
+
+class AccountLimits(NamedTuple):
+    """Losses are shares of capital, and times are nanoseconds."""
 
     capital: float
-    multiplier: float
     max_units: float | None
-    quantity_step: float | None
-    levels: tuple[float, ...]
-    decide_every: int
-    latency: int
-    resting: bool
-    taker_rate: float
-    taker_per_unit: float
-    maker_rate: float
-    maker_per_unit: float
-    slippage_rate: float
-    carry_rate: float
     volume_share: float | None
     daily_loss: float | None
     max_drawdown: float | None
     close: int | None
-    """Time of day of the day's last row, where a risk limit needs it."""
+    """Time of day of the day's last row, where a limit needs it."""
     flat_lead: int | None
     """How long before `close` every order is for flat. None if positions may be held overnight."""
 
-    def lot(self, price: float) -> float:
-        """Units at an exposure of 1, given the last price before trading starts."""
-        if self.max_units is None and price <= 0:
-            raise ConfigError(
-                f"The last price before a test part is {price:g}, so the capital cannot size a position. "
-                "Give the size with --max-units."
-            )
-        lot = self.max_units or self.capital / (price * self.multiplier)
-        if self.quantity_step is None:
-            return float(lot)
-        steps = np.floor(lot / self.quantity_step + 1e-9)
-        if steps < 1:
-            raise ConfigError(
-                f"A lot of {lot:g} units is less than market.quantity_step ({self.quantity_step:g}), so nothing could "
-                "be traded. Raise --capital or --max-units."
-            )
-        return float(steps * self.quantity_step)
-
-    def day(self, clock: Any) -> Any:
+    def day(self, clock: T) -> T:
         """The number of the trading day that a time on the market's clock falls in."""
         return (clock if self.close is None else clock - self.close - _LATE_ROWS) // DAY
 
-    def closing(self, clock: Any) -> Any:
+    def closing(self, clock: T) -> T:
         """Whether a time on the market's clock is too near the close to hold a position."""
         if self.flat_lead is None or self.close is None:
             return clock != clock
@@ -78,10 +52,48 @@ class TradingRules:
         return series.rolls() | (np.diff(day, prepend=day[:1]) != 0)
 
 
-def settle(
+class Grid(NamedTuple):
+    """What a policy may choose, and how often."""
+
+    levels: tuple[float, ...]
+    decide_every: int
+    resting: bool
+
+
+class TradingRules(NamedTuple):
+    instrument: Instrument
+    limits: AccountLimits
+    grid: Grid
+    fills: FillModel
+
+    def share(self, profit: T) -> T:
+        """Profit in price units as a share of capital."""
+        return profit * self.instrument.multiplier / self.limits.capital
+
+    def lot(self, price: float) -> float:
+        """Units at an exposure of 1, given the last price before trading starts."""
+        limits, step = self.limits, self.instrument.quantity_step
+        if limits.max_units is None and price <= 0:
+            raise ConfigError(
+                f"The last price before a test part is {price:g}, so the capital cannot size a position. "
+                "Give the size with --max-units."
+            )
+        lot = limits.max_units or limits.capital / (price * self.instrument.multiplier)
+        if step is None:
+            return float(lot)
+        steps = np.floor(lot / step + 1e-9)
+        if steps < 1:
+            raise ConfigError(
+                f"A lot of {lot:g} units is less than market.quantity_step ({step:g}), so nothing could "
+                "be traded. Raise --capital or --max-units."
+            )
+        return float(steps * step)
+
+
+def resolve_rules(
     market: MarketSettings, risk: RiskSettings, series: Series, train_rows: int
 ) -> tuple[TradingRules, list[str]]:
-    """The terms for `series`, of which only the first `train_rows` are looked at, and what had to be assumed."""
+    """The rules for `series`, of which only the first `train_rows` are looked at, and what had to be assumed."""
     book = series.book is not None
     notes = []
     fee_bps, slippage_bps = market.fee_bps, market.slippage_bps
@@ -102,31 +114,25 @@ def settle(
     every = market.decide_every or (100 if book else 1)
     close, flat_lead = _hours(risk, series, train_rows, every)
     if close is not None and risk.close_time is None:
-        notes.append(f"The day's last row is taken to be at {close // MINUTE // 60:02}:{close // MINUTE % 60:02}.")
+        notes.append(f"The day's last row is taken to be at {pd.Timestamp(close):%H:%M}.")
     levels = np.clip(market.levels, 0 if market.long_only else -risk.max_exposure, risk.max_exposure)
     maker_per_unit = market.fee_per_unit if market.maker_fee_per_unit is None else market.maker_fee_per_unit
-    rules = TradingRules(
-        capital=market.capital,
+    instrument = Instrument(
         multiplier=market.multiplier,
-        max_units=market.max_units,
         quantity_step=market.quantity_step,
-        levels=tuple(float(level) + 0.0 for level in np.unique(levels)),
-        decide_every=every,
-        latency=round(market.latency_ms * 10**6),
-        resting=book if market.resting is None else market.resting,
         taker_rate=fee_bps * _BP,
         taker_per_unit=market.fee_per_unit / market.multiplier,
         maker_rate=(fee_bps if market.maker_fee_bps is None else market.maker_fee_bps) * _BP,
         maker_per_unit=maker_per_unit / market.multiplier,
         slippage_rate=slippage_bps * _BP,
         carry_rate=market.carry_rate,
-        volume_share=risk.volume_share,
-        daily_loss=risk.daily_loss,
-        max_drawdown=risk.max_drawdown,
-        close=close,
-        flat_lead=flat_lead,
     )
-    return rules, notes
+    stops = (risk.daily_loss, risk.max_drawdown)
+    limits = AccountLimits(market.capital, market.max_units, risk.volume_share, *stops, close, flat_lead)
+    resting = book if market.resting is None else market.resting
+    grid = Grid(tuple(float(level) + 0.0 for level in np.unique(levels)), every, resting)
+    fills = AfterLatency(round(market.latency_ms * 10**6)) if book else NextOpen()
+    return TradingRules(instrument, limits, grid, fills), notes
 
 
 def row_volume(series: Series) -> np.ndarray:
@@ -137,8 +143,7 @@ def row_volume(series: Series) -> np.ndarray:
 
 def _hours(risk: RiskSettings, series: Series, train_rows: int, every: int) -> tuple[int | None, int | None]:
     if risk.close_time is not None:
-        parts = [int(part) for part in risk.close_time.split(":")]
-        close: int | None = sum(part * unit for part, unit in zip(parts, (3600, 60, 1), strict=False)) * 10**9
+        close: int | None = pd.Timestamp(f"1970-01-01 {risk.close_time}").value
     elif risk.flat_before_close is not None or risk.daily_loss is not None:
         close = daily_close(series, train_rows)
     else:

@@ -1,71 +1,67 @@
 """The market as training sees it: for every row, what would follow a decision there. It goes to the device once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from foxhunt.market.fills import Offers, execute, offers, on_side
+from foxhunt.core.arrays import AnyArray, in_chunks
+from foxhunt.data.series import Ints
+from foxhunt.market.fills import Offers, execute, holding_cost, offers, on_side
 from foxhunt.market.venue import Venue
 
 _CHUNK = 2**18
+_NARROW = {"f": np.float32, "i": np.int32, "b": np.bool_}
 
 
 class Transitions(NamedTuple):
     """float32 in price units, with a leading axis of rows. A step runs from one order's arrival to the next one's."""
 
-    move: Any
-    holding: Any
+    move: AnyArray
+    holding: AnyArray
     """(sides,): carry and roll costs of a unit held short or long through the step."""
-    closing: Any
+    closing: AnyArray
     """Whether the order must be for flat."""
     seen: Offers
     """What the decision at this row knows of its costs."""
     met: Offers | None
     """What its order finds on arrival. None on books, where that is `seen` at the row `arrival`."""
-    arrival: Any
-    through: Any
+    arrival: AnyArray
+    through: AnyArray
     """(sides,): whether a resting order fills."""
-    waiting: Any
+    waiting: AnyArray
     """(order's sides, position's sides): the part of `holding` that passes before a resting order fills."""
 
 
 def record(venue: Venue) -> Transitions:
     """Steps that would run past the end are cut short there. Training never draws them: see `last_step`."""
     rules, count = venue.rules, len(venue.series)
-    transitions = None
-    for first in range(0, count, _CHUNK):
-        rows = np.arange(first, min(first + _CHUNK, count))
-        following = np.minimum(rows + rules.decide_every, count - 1)
+
+    def chunk(_: None, rows: Ints) -> tuple[None, Transitions]:
+        following = np.minimum(rows + rules.grid.decide_every, count - 1)
         arrival, end = (np.minimum(venue.arrival(at), count - 1) for at in (rows, following))
-        fill = venue.resting_fill(arrival, following) if rules.resting else np.full((len(rows), 2), -1)
+        fill = venue.resting_fill(arrival, following) if rules.grid.resting else np.full((len(rows), 2), -1)
         waiting = (venue.holding[fill] - venue.holding[arrival, None]) * (fill >= 0)[..., None]
         part = Transitions(
             move=venue.arrival_level(end) - venue.arrival_level(arrival),
             holding=venue.holding[end] - venue.holding[arrival],
-            closing=rules.closing(venue.clock[rows]),
-            seen=offers(rules, venue.seen(rows)),
-            met=None if venue.series.book else offers(rules, venue.met(arrival)),
+            closing=rules.limits.closing(venue.clock[rows]),
+            seen=offers(rules.instrument, venue.seen(rows)),
+            met=None if venue.series.book else offers(rules.instrument, venue.met(arrival)),
             arrival=arrival,
             through=fill >= 0,
             waiting=waiting,
         )
-        narrow = {"f": np.float32, "i": np.int32, "b": np.bool_}
-        transitions = transitions or jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), narrow[a.dtype.kind]), part)  # noqa: B023
-        for whole, values in zip(jax.tree.leaves(transitions), jax.tree.leaves(part), strict=True):
-            whole[first : first + _CHUNK] = values
-    assert transitions is not None
-    return transitions
+        return None, jax.tree.map(lambda leaf: leaf.astype(_NARROW[leaf.dtype.kind]), part)
+
+    return in_chunks(chunk, None, count, min(count, _CHUNK))[1]
 
 
 def last_step(venue: Venue, stop: int) -> int:
     """The last row whose step, and the decision after it, need no row from `stop` on."""
-    time, rules = venue.series.time, venue.rules
-    if venue.series.book is None:
-        return stop - 2 - rules.decide_every
-    return int(np.searchsorted(time, time[stop - 1] - rules.latency)) - 1 - rules.decide_every
+    return venue.rules.fills.last_arriving(venue.series.time, stop) - venue.rules.grid.decide_every
 
 
 def offers_at(table: Offers, row: Array, lot: Array) -> Offers:
@@ -73,19 +69,23 @@ def offers_at(table: Offers, row: Array, lot: Array) -> Offers:
     return Offers(table.cost[row], jnp.minimum(table.size[row], 4 * lot) / lot, table.maker[row])
 
 
-def holding_cost(exposure: Array, holding: Array) -> Array:
-    return abs(exposure) * on_side(exposure, holding)
+def offers_met(transitions: Transitions, row: Array, lot: Array) -> Offers:
+    """What an order decided at `row` finds on arrival."""
+    if transitions.met is None:
+        return offers_at(transitions.seen, transitions.arrival[row], lot)
+    return offers_at(transitions.met, row, lot)
+
+
+def resting_outcome(transitions: Transitions, row: Array, lot: Array, order: AnyArray) -> tuple[Array, Array]:
+    """Whether a resting `order` at `row` fills, and what a unit of it then costs."""
+    return on_side(order, transitions.through[row]), on_side(order, offers_met(transitions, row, lot).maker)
 
 
 def step(
     transitions: Transitions, row: Array, lot: Array, held: Array, target: Array, rest: Array
 ) -> tuple[Array, Array]:
     """The exposure after an order at `row`, and the step's reward in price units per unit of lot."""
-    met = (
-        offers_at(transitions.seen, transitions.arrival[row], lot)
-        if transitions.met is None
-        else offers_at(transitions.met, row, lot)
-    )
+    met = offers_met(transitions, row, lot)
     filled, cost = execute(target - held, rest, met, transitions.through[row])
     after = held + filled
     waiting = jnp.where(rest, on_side(filled, transitions.waiting[row]), 0.0)

@@ -18,11 +18,8 @@ class Venue:
         self.rolls = np.flatnonzero(series.rolls())
 
     def arrival(self, rows: Ints) -> Ints:
-        """Where an order decided at each row meets the market: the next bar, or the book in force after the latency."""
-        if self.series.book is None:
-            return rows + 1
-        time = self.series.time
-        return np.searchsorted(time, time[rows] + self.rules.latency, side="right") - 1
+        """Where an order decided at each row meets the market."""
+        return self.rules.fills.arrival(self.series.time, rows)
 
     def seen(self, rows: Ints) -> Quote:
         """The market as a decision at each row sees it."""
@@ -30,7 +27,7 @@ class Venue:
         if book is None:
             return bar_quote(series.price[rows], self._spread[rows])
         sides = (book.bid_price, book.bid_size, book.ask_price, book.ask_size)
-        return book_quote(series.price[rows], *(side[rows] for side in sides))  # type: ignore[call-arg]
+        return book_quote(series.price[rows], [side[rows] for side in sides])
 
     def met(self, rows: Ints) -> Quote:
         """The market as an order arriving at each row finds it."""
@@ -48,7 +45,7 @@ class Venue:
         Touching the order's price is not enough, since others are ahead in the queue. A roll cancels the order.
         """
         next_roll = np.append(self.rolls, len(self.series))[np.searchsorted(self.rolls, arrival, side="right")]
-        first, stop = arrival + (self.series.book is not None), np.minimum(expiry + 1, next_roll)
+        first, stop = arrival + self.rules.fills.lag, np.minimum(expiry + 1, next_roll)
         limit = resting_price(self.met(arrival)) * SIDES
         return np.stack([_first_below(self._reach[side], first, stop, limit[:, side]) for side in (0, 1)], -1)
 
@@ -56,7 +53,7 @@ class Venue:
         """The old and the new contract's quotes at each of `rolls`. Both have the new contract's spread."""
         new = self.met(self.rolls)
         gap = np.zeros(len(self.rolls)) if self.series.roll_gap is None else self.series.roll_gap[self.rolls]
-        return Quote(new.reference - gap, new.price - gap[:, None, None], new.size), new
+        return new.shifted(-gap), new
 
     @cached_property
     def carry(self) -> Floats:
@@ -64,13 +61,15 @@ class Venue:
         series = self.series
         seconds = np.diff(series.time, prepend=series.time[0]) / 1e9
         funding = np.zeros(len(series)) if series.funding is None else series.funding
-        return carry_cost(self.rules, np.concatenate([series.price[:1], series.price[:-1]]), seconds, funding)
+        return carry_cost(
+            self.rules.instrument, np.concatenate([series.price[:1], series.price[:-1]]), seconds, funding
+        )
 
     @cached_property
     def holding(self) -> Floats:
         """(rows, sides): the running total of `carry` and of both legs of each roll."""
         paid = self.carry.copy()
-        paid[self.rolls] += roll_cost(self.rules, *self.roll_legs())
+        paid[self.rolls] += roll_cost(self.rules.instrument, *self.roll_legs())
         return np.cumsum(paid, axis=0)
 
     @cached_property

@@ -1,13 +1,12 @@
 """Dense layers and the gated residual block. Each acts on the last axis, whatever comes before it."""
 
 from functools import partial
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, DTypeLike, Float, PRNGKeyArray
 
 EPSILON = 1e-5
 
@@ -30,13 +29,13 @@ def product(
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
-def elu(x: Array, dtype: Any) -> Array:
+def elu(x: Array, dtype: DTypeLike) -> Array:
     """Its slope is taken from its result, so training keeps only that, in `dtype`."""
     return jax.nn.elu(x).astype(dtype)
 
 
 @elu.defjvp
-def _elu_slope(dtype: Any, primals: tuple, tangents: tuple) -> tuple:
+def _elu_slope(dtype: DTypeLike, primals: tuple, tangents: tuple) -> tuple:
     y = elu(*primals, dtype)
     return y, (tangents[0] * (jnp.minimum(y.astype(tangents[0].dtype), 0) + 1)).astype(dtype)
 

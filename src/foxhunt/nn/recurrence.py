@@ -7,6 +7,7 @@ backward pass, whose two sweeps over time are either the scans below or the Trit
 """
 
 import importlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -119,7 +120,7 @@ _row = partial(jax.lax.dynamic_index_in_dim, keepdims=False, allow_negative_indi
 _with_row = partial(jax.lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
 
-def _sweeps(kernel: Kernel) -> tuple[Any, Any]:
+def _sweeps(kernel: Kernel) -> tuple[Callable[..., tuple], Callable[..., tuple]]:
     if kernel == "scan":
         return sweep_forward, sweep_back
     fused = importlib.import_module("foxhunt.nn.triton.recurrence")

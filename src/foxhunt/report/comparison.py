@@ -92,7 +92,7 @@ def _headline(sweep: Summary, chosen: Sequence[Summary]) -> Headline:
     )
 
 
-def _spelt(value: Any) -> str:
+def _spelt(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

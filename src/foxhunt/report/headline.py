@@ -1,5 +1,6 @@
 """What the report, the terminal and a notebook all say first."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ def headline(summary: Summary) -> Headline:
 
 
 def _trading(summary: Summary) -> list[Figure]:
-    def between(name: str, write: Any) -> str:
+    def between(name: str, write: Callable[[float], str]) -> str:
         low, high = summary[name]
         return f"{write(low)} to {write(high)}" if summary["trades"] else ""
 

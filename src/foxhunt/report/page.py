@@ -1,6 +1,5 @@
 """An offline HTML page of sections, tables and charts. Any text given to it shows as text."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from foxhunt.core.errors import StoreError
+from foxhunt.core.files import write_bytes
 from foxhunt.core.text import strict
 
 
@@ -86,12 +85,6 @@ def write_page(
 
     sections = [section for section in sections if section.blocks]
     text = templates().get_template(template).render(title=title, sections=sections, plotly=get_plotlyjs(), **context)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        # A file name that is not valid UTF-8 arrives with lone surrogates.
-        partial.write_text(text, encoding="utf-8", errors="replace")
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise StoreError(f"{path} cannot be written: {error.strerror}.") from None
+    # A file name that is not valid UTF-8 arrives with lone surrogates.
+    write_bytes(path, text.encode(errors="replace"))
     return path

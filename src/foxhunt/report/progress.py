@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -49,7 +48,9 @@ class Progress(Watcher):
         self._task, self._first = self._bars.add_task(f"{stage:<10}", total=epochs, completed=done), None
         self._bars.start()
 
-    def epoch(self, stage: str, done: int, epochs: int, health: Health, group: int, states: Callable[[], Any]) -> None:
+    def epoch(
+        self, stage: str, done: int, epochs: int, health: Health, group: int, states: Callable[[], object]
+    ) -> None:
         self._bars.update(self._task, completed=done)
         if self._console.is_terminal:
             return

@@ -5,18 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from foxhunt.core.errors import ConfigError, StoreError
+from foxhunt.core.errors import StoreError
+from foxhunt.core.extras import require
 from foxhunt.report.folder import figures, member_names, read_health
 
 
 def write_tensorboard(folder: Path | str) -> Path:
     """Write `folder`/tensorboard afresh, with a TensorBoard run for each stage, fold and member."""
-    try:
-        from tensorboardX import SummaryWriter
-    except ImportError:
-        raise ConfigError(
-            "TensorBoard output needs tensorboardX. Install foxhunt with its `tensorboard` extra."
-        ) from None
+    require("tensorboardX", "tensorboard", "TensorBoard output")
+    from tensorboardX import SummaryWriter
+
     stages, out = read_health(Path(folder)), Path(folder) / "tensorboard"
     if not stages:
         raise StoreError(f"{folder} has no health.jsonl, so there is no training to show in TensorBoard.")

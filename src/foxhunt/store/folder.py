@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from foxhunt.core.errors import ConfigError, StoreError
-from foxhunt.core.files import FORMAT, read_json, sole_use, write_json, writing
+from foxhunt.core.files import sole_use, write_json, writing
+from foxhunt.store.formats import FORMAT, read_json
 
 SWEEP_RECORD, SWEEP_TRIALS = "sweep.json", "trials"
 """What a sweep's folder holds instead of a run."""

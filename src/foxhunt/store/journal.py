@@ -13,12 +13,9 @@ from jaxtyping import PyTree
 from foxhunt.core.errors import StoreError
 from foxhunt.core.files import write_bytes, writing
 from foxhunt.core.stopping import catching_signals
-from foxhunt.store.tensors import load_tree, save_tree
+from foxhunt.store.tensors import as_tree, named, read_tensors, save_tensors
 from foxhunt.training.compilation import Health
 from foxhunt.training.trainer import Watcher
-
-_BY_VALIDATION_ROW = ("best.outputs", "best.targets.value", "best.targets.known")
-"""Earlier releases stored these with no padding after the last row that is scored."""
 
 
 class Journal(Watcher):
@@ -35,10 +32,10 @@ class Journal(Watcher):
         if not self._checkpoint(stage).exists():
             return None
         try:
-            states, facts, _ = load_tree(self._checkpoint(stage), like, _BY_VALIDATION_ROW)
+            file = read_tensors(self._checkpoint(stage))
+            return file.facts["epoch"], file.facts["group"], as_tree(file, like, stage)
         except StoreError as error:
             raise StoreError(f"{error} Delete it to train the {stage} from the start.") from None
-        return facts["epoch"], facts["group"], states
 
     def begin(self, stage: str, done: int, epochs: int) -> None:
         """Drop the records of epochs that are about to be repeated, and any line that a crash cut short."""
@@ -61,7 +58,7 @@ class Journal(Watcher):
         self._progress.epoch(stage, done, epochs, health, group, states)
         stopping = self._stop is not None
         if stopping or done == epochs or time.monotonic() - self._saved_at >= self._interval:
-            save_tree(self._checkpoint(stage), states(), {"epoch": done, "group": group})
+            save_tensors(self._checkpoint(stage), named(states(), stage), {"epoch": done, "group": group})
             self._saved_at = time.monotonic()
             self._unsaved = done < epochs and self._stop is None
         if self._stop is not None and not self._unsaved:

@@ -1,80 +1,114 @@
 """A model on disk: `model.json` says what it is, and `weights.safetensors` holds its tensors."""
 
-from dataclasses import asdict
+import os
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
 
 from foxhunt._version import __version__
+from foxhunt.config import configure, data_settings
 from foxhunt.core.errors import StoreError
-from foxhunt.core.files import FORMAT, read_json, write_json
+from foxhunt.core.files import write_json
 from foxhunt.data.settings import DataSettings
+from foxhunt.features.feature_set import VERSIONS as FEATURE_VERSIONS
 from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.settings import ForecasterSettings
-from foxhunt.market.rules import TradingRules
-from foxhunt.model.inference import Model, Origin, forecast_width
+from foxhunt.market.fill_models import AfterLatency, NextOpen
+from foxhunt.market.instrument import Instrument
+from foxhunt.market.rules import AccountLimits, Grid, TradingRules
+from foxhunt.model.pair import Model, Origin, forecast_width
 from foxhunt.store.folder import explain_absence
-from foxhunt.store.tensors import digest, layout_fingerprint, load_tree, save_tree
+from foxhunt.store.formats import FORMAT, VERSIONS, read_json, v2
+from foxhunt.store.formats.v1 import digest, layout
+from foxhunt.store.identity import with_implied
+from foxhunt.store.tensors import TensorFile, as_tree, named, read_tensors, save_tensors
 from foxhunt.trader import committee
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.training_set import shape_of
 
 _WEIGHTS = "weights.safetensors"
 _CARD = "model.json"
+_FILL_MODELS = {NextOpen: "next open", AfterLatency: "after latency"}
+
+
+class Opened(NamedTuple):
+    """A stored model, ready for new data."""
+
+    model: Model
+    reading: DataSettings
+    identities: dict[int, str]
+    """What an agent's state of each format version calls this model, with this lot and zone."""
 
 
 def save_model(folder: Path, model: Model) -> None:
-    tensors = {"forecaster": model.ensemble, "trader": model.committee}
-    card = {
-        "format_version": FORMAT,
-        "written_by": __version__,
-        "layout_fingerprint": layout_fingerprint(tensors, model.features.names),
-        "weights_checksum": save_tree(folder / _WEIGHTS, tensors, {}),
-        "features": {**asdict(model.features), "names": model.features.names},
-        "lot": model.lot,
-        "terms": asdict(model.rules),
-        "origin": {**vars(model.origin), "reading": model.origin.reading.model_dump(mode="json")},
-        "forecaster": model.forecaster.model_dump(mode="json"),
-        "trader": model.trader.model_dump(mode="json"),
-    }
+    tensors, rules = named({"ensemble": model.ensemble, "committee": model.committee}, "model"), model.rules
+    card = v2.Card.model_validate(
+        {
+            "format_version": FORMAT,
+            "written_by": __version__,
+            "layout_fingerprint": digest([layout(tensors), model.features.names]),
+            "weights_checksum": save_tensors(folder / _WEIGHTS, tensors, {}),
+            "features": {**asdict(model.features), "names": model.features.names},
+            "lot": model.lot,
+            **{table: getattr(rules, table)._asdict() for table in ("instrument", "limits", "grid")},
+            "fills": {"model": _FILL_MODELS[type(rules.fills)], **asdict(rules.fills)},
+            "origin": {**vars(model.origin), "reading": model.origin.reading.model_dump()},
+            "forecaster": model.forecaster.model_dump(),
+            "trader": model.trader.model_dump(),
+        }
+    ).model_dump(mode="json", exclude={"checksum"})
     write_json(folder / _CARD, {**card, "checksum": digest(card)})
 
 
-def load_model(path: Path) -> Model:
-    """`path` is a run folder or its `model` folder. The tensors stay on the host, whatever device trained them."""
+def open_model(run: str | os.PathLike[str], max_units: float | None = None, **options: Any) -> Opened:
+    """`run` is a run folder or its `model` folder. `max_units` replaces the lot, and `options` are of reading.
+
+    The tensors stay on the host, whatever device trained them.
+    """
+    path = Path(run)
     folder = path if (path / _CARD).exists() else path / "model"
     if not (folder / _CARD).is_file():
         raise StoreError(f"{path} holds no model: there is no model/{_CARD}.{explain_absence(path)}")
-    card = read_json(folder / _CARD)
+    card, weights = read_json(folder / _CARD), read_tensors(folder / _WEIGHTS)
     try:
-        model, checksum = _build(folder, card)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise StoreError(f"{folder / _CARD} is damaged: {error!r}.") from None
+        model = _build(v2.read_card(card), weights)
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        raise StoreError(f"{folder / _CARD} is damaged: {faults}.") from None
+    if digest([layout(weights.tensors), model.features.names]) != card["layout_fingerprint"]:
+        raise StoreError(f"{folder / _CARD} is damaged: its layout fingerprint is not that of its tensors.")
     if card.get("checksum") != digest({name: value for name, value in card.items() if name != "checksum"}):
         raise StoreError(f"{folder / _CARD} is damaged or was edited: it does not match its checksum.")
-    if checksum != card["weights_checksum"]:
-        raise StoreError(f"{folder / _WEIGHTS} belongs to another model: its checksum is not the one in {_CARD}.")
-    return model
+    if weights.checksum != card["weights_checksum"]:
+        raise StoreError(f"{weights.path} belongs to another model: its checksum is not the one in {_CARD}.")
+
+    if max_units is not None:
+        limits = model.rules.limits._replace(max_units=configure(max_units=max_units).market.max_units)
+        model = replace(model, lot=model.rules._replace(limits=limits).lot(0))
+    reading = data_settings({"data": model.origin.carried_over()}, options)
+    facts = (card, weights.tensors, model.lot, reading.timezone)
+    identities = {number: VERSIONS[number].agent_identity(*facts) for number in {card["format_version"], FORMAT}}
+    return Opened(model, reading, identities)
 
 
-def _build(folder: Path, card: dict[str, Any]) -> tuple[Model, str]:
-    stored = card["features"]
-    features = Features(stored["kind"], stored["levels"], tuple(stored["extra"]))
-    if list(features.names) != stored["names"]:
-        odd = sorted(set(features.names) ^ set(stored["names"])) or ["their order"]
-        raise StoreError(f"The model in {folder} has other features than this foxhunt computes: {', '.join(odd)}.")
-    forecaster, trader = ForecasterSettings(**card["forecaster"]), TraderSettings(**card["trader"])
-    rules = TradingRules(**{**card["terms"], "levels": tuple(card["terms"]["levels"])})
+def _build(card: v2.Card, weights: TensorFile) -> Model:
+    features = Features(**card.features.model_dump(exclude={"names"}))
+    ours = features.names if features.version in FEATURE_VERSIONS else ()
+    if ours != card.features.names:
+        odd = ", ".join(sorted(set(ours) ^ set(card.features.names))) or "their order"
+        raise StoreError(f"The model in {weights.path.parent} has other features than this foxhunt computes: {odd}.")
+    forecaster = ForecasterSettings(**with_implied("forecaster", card.forecaster))
+    trader = TraderSettings(**with_implied("trader", card.trader))
+    fills = NextOpen() if card.fills.model == _FILL_MODELS[NextOpen] else AfterLatency(card.fills.latency)
+    tables = (Instrument(**dict(card.instrument)), AccountLimits(**dict(card.limits)), Grid(**dict(card.grid)))
+    rules = TradingRules(*tables, fills)
     like = {
-        "forecaster": ensemble.blank(forecaster, len(features.names)),
-        "trader": committee.blank(trader, shape_of(features.names, forecast_width(forecaster, trader), rules)),
+        "ensemble": ensemble.blank(forecaster, len(features.names)),
+        "committee": committee.blank(trader, shape_of(features, forecast_width(forecaster, trader), rules)),
     }
-    tensors, _, checksum = load_tree(folder / _WEIGHTS, like)
-    if layout_fingerprint(tensors, features.names) != card["layout_fingerprint"]:
-        raise StoreError(
-            f"{folder / _CARD} is damaged: its layout fingerprint is not that of its tensors and features."
-        )
-    origin = Origin(**{**card["origin"], "reading": DataSettings(**card["origin"]["reading"])})
-    return Model(
-        features, forecaster, trader, rules, card["lot"], tensors["forecaster"], tensors["trader"], origin
-    ), checksum
+    reading = DataSettings(**with_implied("data", card.origin.reading))
+    origin = Origin(**card.origin.model_dump(exclude={"reading"}), reading=reading)
+    return Model(features, forecaster, trader, rules, card.lot, origin=origin, **as_tree(weights, like, "model"))

@@ -1,10 +1,10 @@
-"""Trees of arrays in safetensors files, found by name, with a checksum and a fingerprint of their layout."""
+"""Trees of arrays in safetensors files, under the names that the format gives them, with a checksum."""
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,53 +13,59 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from foxhunt.core.errors import StoreError
-from foxhunt.core.files import FORMAT, require_known_format, write_bytes
+from foxhunt.core.files import write_bytes
+from foxhunt.store.formats import FORMAT, VERSIONS, require_known_format
+from foxhunt.store.formats.v1 import MAY_BE_SHORT, digest, layout
 
 
-def named(tree: PyTree) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in jax.tree.leaves_with_path(tree)
-    }
+class TensorFile(NamedTuple):
+    path: Path
+    version: int
+    tensors: dict[str, np.ndarray]
+    facts: dict[str, Any]
+    checksum: str
 
 
-def layout(tensors: Mapping[str, Any]) -> dict[str, str]:
-    return {name: f"{np.dtype(tensor.dtype).name}{list(tensor.shape)}" for name, tensor in sorted(tensors.items())}
+def stored_names(tree: PyTree, kind: str, version: int) -> list[str | None]:
+    """What that format calls each leaf, or None if it has no such tensor. A dict's entries share one line."""
+    table = {place: name for name, place in VERSIONS[version].TENSORS[kind].items()}
+    paths = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in jax.tree.leaves_with_path(tree)]
+    return [table.get(path, path if path.partition(".")[0] in table else None) for path in paths]
 
 
-def layout_fingerprint(tree: PyTree, features: Sequence[str]) -> str:
-    return digest([layout(named(tree)), list(features)])
+def named(tree: PyTree, kind: str) -> dict[str, np.ndarray]:
+    names = stored_names(tree, kind, FORMAT)
+    assert None not in names, f"Format {FORMAT} does not name every tensor of the {kind}."
+    return {str(name): np.asarray(leaf, order="C") for name, leaf in zip(names, jax.tree.leaves(tree), strict=True)}
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def save_tree(path: Path, tree: PyTree, facts: Mapping[str, Any]) -> str:
-    """Write `tree` and the JSON `facts` as one file, atomically, and return its checksum."""
-    tensors = {name: np.asarray(leaf, order="C") for name, leaf in named(tree).items()}
+def save_tensors(path: Path, tensors: dict[str, np.ndarray], facts: Mapping[str, Any]) -> str:
+    """Write them and the JSON `facts` as one file, atomically, and return its checksum."""
     header = {"format_version": FORMAT, "facts": facts, "checksum": _checksum(tensors, facts)}
     write_bytes(path, save(tensors, {"foxhunt": json.dumps(header)}))
     return str(header["checksum"])
 
 
-def load_tree(path: Path, like: PyTree, lengthen: Collection[str] = ()) -> tuple[PyTree, dict[str, Any], str]:
-    """The tree, with the structure of `like`, and the file's facts and checksum.
-
-    The tensors named in `lengthen` may be stored with a shorter second axis, and are filled up with zeros.
-    """
+def read_tensors(path: Path) -> TensorFile:
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["foxhunt"])
             require_known_format(path, header["format_version"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        intact = header["checksum"] == _checksum(tensors, header["facts"])
+        if header["checksum"] != _checksum(tensors, header["facts"]):
+            raise StoreError(f"{path} is damaged: its contents do not match their checksum.")
     except FileNotFoundError:
         raise StoreError(f"{path} is missing.") from None
     except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
         raise StoreError(f"{path} is damaged: it cannot be read as foxhunt's safetensors ({error}).") from None
+    return TensorFile(path, header["format_version"], tensors, header["facts"], header["checksum"])
 
-    wanted = named(like)
-    for name in tensors.keys() & wanted.keys() & {*lengthen} if intact else ():
+
+def as_tree(file: TensorFile, like: PyTree, kind: str) -> PyTree:
+    """`like` with the file's tensors. One that is newer than the file keeps its value, or is zeros if it has none."""
+    pairs = list(zip(stored_names(like, kind, file.version), jax.tree.leaves(like), strict=True))
+    wanted, tensors = {name: leaf for name, leaf in pairs if name}, dict(file.tensors)
+    for name in tensors.keys() & wanted.keys() & {*MAY_BE_SHORT}:
         lacking = max(wanted[name].shape[1] - tensors[name].shape[1], 0)
         tensors[name] = np.pad(tensors[name], [(0, lacking * (axis == 1)) for axis in range(tensors[name].ndim)])
     found, expected = layout(tensors), layout(wanted)
@@ -70,14 +76,13 @@ def load_tree(path: Path, like: PyTree, lengthen: Collection[str] = ()) -> tuple
     ]
     if differing:
         more = f"; and {len(differing) - 8} more" if len(differing) > 8 else ""
-        raise StoreError(f"The tensors in {path} do not fit their settings: {'; '.join(differing[:8])}{more}.")
-    if not intact:
-        raise StoreError(f"{path} is damaged: its contents do not match their checksum.")
-    return (
-        jax.tree.unflatten(jax.tree.structure(like), [tensors[name] for name in wanted]),
-        header["facts"],
-        header["checksum"],
-    )
+        raise StoreError(f"The tensors in {file.path} do not fit their settings: {'; '.join(differing[:8])}{more}.")
+    leaves = [tensors[name] if name else _fresh(leaf) for name, leaf in pairs]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def _fresh(leaf: np.ndarray | jax.ShapeDtypeStruct) -> np.ndarray:
+    return np.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
 
 def _checksum(tensors: Mapping[str, np.ndarray], facts: Mapping[str, Any]) -> str:

@@ -1,13 +1,14 @@
 """A fold's traders together: training them, and the opinion that they share."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
+from foxhunt.core.arrays import in_chunks
 from foxhunt.core.devices import Device, tuned
 from foxhunt.trader.inputs import Scales, blank_scales, standardise
 from foxhunt.trader.network import Network, Shape
@@ -17,6 +18,7 @@ from foxhunt.trader.training_set import TrainingSet
 from foxhunt.training.trainer import Trainer
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+QUANTILE_NAMES = tuple(f"q{round(100 * level):02}" for level in QUANTILES)
 _CHUNK = 4096
 
 
@@ -33,9 +35,9 @@ class Opinion(NamedTuple):
     """The mean over the seeds: the policy that is reported and shipped."""
     by_seed: Values
     """With an axis of seeds after that of rows."""
-    disagreement: Any
+    disagreement: Array
     """Standard deviation of the expected move over all heads and seeds."""
-    quantiles: Any
+    quantiles: Array
     """(levels, `QUANTILES`) of the discounted return from each position."""
 
 
@@ -71,13 +73,14 @@ def opinion(settings: TraderSettings, committee: Committee, raw: Float[Array, "r
 
 
 def opinions(settings: TraderSettings, committee: Committee, raw: np.ndarray, device: Device) -> Opinion:
-    """`opinion` in full float32, in chunks of one size so that a row's bits do not depend on the number of rows."""
-    committee, parts = jax.device_put(committee, device), []
+    """`opinion` of any number of rows, in full float32."""
+
+    def chunk(committee: Committee, rows: np.ndarray) -> tuple[Committee, Opinion]:
+        inputs = jax.device_put(raw[rows].astype(np.float32), device)
+        return committee, tuned(opinion, device, 1)(settings, committee, inputs)
+
     with jax.default_matmul_precision("highest"):
-        for first in range(0, len(raw), _CHUNK):
-            chunk = raw[np.minimum(np.arange(first, first + _CHUNK), len(raw) - 1)].astype(np.float32)
-            parts.append(tuned(opinion, device, 1)(settings, committee, jax.device_put(chunk, device)))
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(raw)], *jax.device_get(parts))
+        return in_chunks(chunk, jax.device_put(committee, device), len(raw), _CHUNK)[1]
 
 
 def _rising(quantiles: Array) -> Array:
@@ -85,5 +88,5 @@ def _rising(quantiles: Array) -> Array:
     return jnp.where(np.tri(quantiles.shape[-1], dtype=bool), quantiles[..., None, :], -jnp.inf).max(-1)
 
 
-def _pick(tree: Any, index: int | slice) -> Any:
+def _pick(tree: PyTree, index: int | slice) -> PyTree:
     return jax.tree.map(lambda leaf: np.asarray(leaf[index]), tree)

@@ -1,10 +1,11 @@
 """What a learner is given: the data that all members share, and each member's own part of it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from foxhunt.core.arrays import AnyArray
 from foxhunt.features.labels import SKIP
 from foxhunt.market.transitions import Transitions, offers_at
 from foxhunt.trader.inputs import Scales, raw_inputs, standardise, touch_cost
@@ -14,30 +15,30 @@ from foxhunt.trader.policy import Values, action_values
 class TraderData(NamedTuple):
     """Arrays with a leading axis of rows."""
 
-    features: Any
-    forecasts: Any
+    features: AnyArray
+    forecasts: AnyArray
     """(rows, folds, inputs), made by forecasters that never trained on the row."""
-    inverse_volatility: Any
+    inverse_volatility: AnyArray
     """`per_volatility`."""
-    labels: Any
+    labels: AnyArray
     transitions: Transitions
 
 
 class Part(NamedTuple):
-    first: Any
-    last: Any
+    first: AnyArray
+    last: AnyArray
     """The last row that a step may start from."""
-    stop: Any
+    stop: AnyArray
     """The first row beyond the part, which no label may reach."""
 
 
 class Member(NamedTuple):
-    seed: Any
-    fold: Any
-    number: Any
+    seed: AnyArray
+    fold: AnyArray
+    number: AnyArray
     train: Part
     validation: Part
-    lot: Any
+    lot: AnyArray
     scales: Scales
 
 

@@ -10,7 +10,8 @@ import optax
 from jaxtyping import Array, Float
 
 from foxhunt.features.labels import SKIP
-from foxhunt.market.transitions import holding_cost
+from foxhunt.market.fills import holding_cost
+from foxhunt.market.transitions import resting_outcome
 from foxhunt.trader.data import Member, TraderData, allowed_values
 from foxhunt.trader.network import Distribution, Heads, Network
 from foxhunt.trader.policy import Values, between, mean_values
@@ -96,9 +97,8 @@ def targets_of(
         return Targets(move, value, future, None, later, jnp.where(hindsight[:, None], 1 / len(levels), aimed), None)
 
     orders = grid[None, :] - grid[:, None]
-    filled = jnp.where(orders > 0, transitions.through[row, 1, None, None], transitions.through[row, 0, None, None])
-    maker = transitions.seen.maker[transitions.arrival[row]] if transitions.met is None else transitions.met.maker[row]
-    cost = jnp.where(orders > 0, maker[:, 1, None, None], maker[:, 0, None, None]) * inverse_volatility[:, None, None]
+    filled, maker = jax.vmap(resting_outcome, (None, 0, None, None))(transitions, row, member.lot, orders)
+    cost = maker * inverse_volatility[:, None, None]
     outcome = move[:, None] * grid + future
     per_lot = (outcome[:, None, :] - outcome[:, :, None]) / np.where(orders == 0, 1, np.abs(orders)) - cost
     rested, start = steps.action >= len(levels), between(levels, steps.held)

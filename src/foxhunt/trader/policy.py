@@ -1,12 +1,14 @@
 """From a network's heads to an order. Training, the backtest and live use all choose through `action_values`."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from foxhunt.core.arrays import AnyArray
 from foxhunt.market.fills import Offers, crossing_cost, to_units
 from foxhunt.market.rules import TradingRules
 from foxhunt.trader.network import Heads, Network
@@ -20,9 +22,9 @@ _INERTIA = 1e-6
 class Values(NamedTuple):
     """All that a choice needs from the network, in volatilities, for one row or a batch."""
 
-    advantage: Any
+    advantage: Array
     """(levels,): of holding each level once the order is resolved, against being flat."""
-    resting: Any
+    resting: Array | None
     """(levels, levels) or None: see `Heads.resting`."""
 
 
@@ -41,7 +43,7 @@ def acting_values(settings: TraderSettings, network: Network, trunk: Array, head
     return Values(advantage, resting)
 
 
-def between(levels: tuple[float, ...], exposure: Any, xp: Any = jnp) -> Any:
+def between(levels: tuple[float, ...], exposure: AnyArray, xp: ModuleType = jnp) -> AnyArray:
     """Weights on `levels` that interpolate to `exposure`: partial fills and rounding leave positions between them."""
     grid = np.array(levels, exposure.dtype)
     below, above = np.diff(grid, prepend=grid[0] - 1), np.diff(grid, append=grid[-1] + 1)
@@ -59,8 +61,8 @@ def action_values(
 ) -> Float[Array, " actions"]:
     """Q less the value of being flat, for crossing to each level and then, if allowed, for resting toward each.
 
-    Crossing is worth the resulting position less the known cost of getting there. `seen` has sizes in lots, `inverse_volatility`
-    turns its costs into volatilities, and `targets` are the levels as the quantity step rounds them.
+    Crossing is worth the resulting position less the known cost of getting there. `seen` has sizes in lots and
+    costs in price units, and `targets` are the levels as the quantity step rounds them.
     """
     advantage = values.advantage
     if targets is None:
@@ -89,9 +91,9 @@ def choose(
     While that is 0 the costs cannot be weighed, and the position stays as it is.
     """
     values, inverse_volatility = signal
-    targets = to_units(rules, np.array(rules.levels), lot) / lot
+    targets = to_units(rules.instrument, np.array(rules.grid.levels), lot) / lot
     q = action_values(
-        rules.levels, values, seen._replace(size=seen.size / lot), inverse_volatility, units / lot, targets
+        rules.grid.levels, values, seen._replace(size=seen.size / lot), inverse_volatility, units / lot, targets
     )
     action = jnp.argmax(q)
     target = jnp.where(np.arange(len(targets)) == action % len(targets), targets, 0.0).sum()

@@ -9,7 +9,8 @@ from jaxtyping import Float
 
 from foxhunt.core.errors import DataError
 from foxhunt.core.threads import parallel_map
-from foxhunt.features.feature_set import REGIME, WARM_UP, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import WARM_UP, Features
 from foxhunt.features.labels import direction_labels
 from foxhunt.market.rules import TradingRules
 from foxhunt.market.transitions import last_step, record
@@ -56,19 +57,19 @@ class TrainingSet(NamedTuple):
 def outline(
     settings: TraderSettings,
     venue: Venue,
-    feature_names: Sequence[str],
+    features: Features,
     observed: Observation,
     forecast_inputs: int,
     folds: list[Fold],
     seed: int,
     precision: Precision,
 ) -> TrainingSet:
-    """A course whose forecasts and scales are still zeros: see `TrainingSet.given`."""
-    series, rules, every = venue.series, venue.rules, venue.rules.decide_every
+    """A training set whose forecasts and scales are still zeros: see `TrainingSet.given`."""
+    series, rules, every = venue.series, venue.rules, venue.rules.grid.decide_every
     inverse_volatility = per_volatility(observed.volatility, every).astype(np.float32)
-    labels = direction_labels(series.price, rules.boundaries(series), settings.auxiliary_horizon)
+    labels = direction_labels(series.price, rules.limits.boundaries(series), settings.auxiliary_horizon)
     forecasts = np.broadcast_to(np.float32(0), (len(series), len(folds), forecast_inputs))
-    shape, members = shape_of(feature_names, forecast_inputs, rules), []
+    shape, members = shape_of(features, forecast_inputs, rules), []
     for index, fold in enumerate(folds):
         parts = (_part(venue, fold.train), _part(venue, fold.validation))
         lot = np.float32(rules.lot(series.price[fold.test.start - 1]))
@@ -83,9 +84,9 @@ def outline(
     )
 
 
-def shape_of(feature_names: Sequence[str], forecast_inputs: int, rules: TradingRules) -> Shape:
-    inputs = len(feature_names) + forecast_inputs + 1
-    return Shape(inputs, (*(feature_names.index(name) for name in REGIME), inputs - 1), rules.levels, rules.resting)
+def shape_of(features: Features, forecast_inputs: int, rules: TradingRules) -> Shape:
+    inputs = len(features.names) + forecast_inputs + 1
+    return Shape(inputs, (*features.regime, inputs - 1), rules.grid.levels, rules.grid.resting)
 
 
 def require_steps(venue: Venue, folds: list[Fold]) -> None:
@@ -100,6 +101,6 @@ def _part(venue: Venue, rows: range) -> Part:
     if last < first:
         raise DataError(
             f"Too few rows: a part of {len(rows):,} rows holds no whole decision, with one every "
-            f"{venue.terms.decide_every} rows. Give more data, or lower market.decide_every or market.latency_ms."
+            f"{venue.rules.grid.decide_every} rows. Give more data, or lower market.decide_every or market.latency_ms."
         )
     return Part(np.int32(first), np.int32(last), np.int32(rows.stop))

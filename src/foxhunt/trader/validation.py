@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from foxhunt.core.arrays import pick
 from foxhunt.features.labels import SKIP
 from foxhunt.trader.collector import Episodes, act
 from foxhunt.trader.data import Member, TraderData, labels_within, observe
@@ -69,5 +70,5 @@ def keep(kept: Kept, network: Network, epoch: Array, epochs: int, rewards: Float
     lead = rewards - kept.record
     first = 2 * (epoch - 1) < epochs
     good = first | (lead.mean() >= -2 * lead.std() / len(lead) ** 0.5)
-    network, epoch = jax.tree.map(lambda new, old: jnp.where(good, new, old), (network, epoch), kept[:2])
+    network, epoch = pick(good, (network, epoch), kept[:2])
     return Kept(network, epoch, jnp.where(first | (lead.mean() > 0), rewards, kept.record))

@@ -34,16 +34,16 @@ class Learner(Protocol):
     def gpu_options(self) -> Mapping[str, Any]:
         """XLA options that make an epoch faster on a GPU."""
 
-    def start(self, member: Any, data: Any) -> Any:
+    def start(self, member: PyTree, data: PyTree) -> PyTree:
         """The state before training: a tree of plain arrays that holds everything that training changes."""
 
-    def epoch(self, state: Any, member: Any, data: Any) -> tuple[Any, Health]:
+    def epoch(self, state: PyTree, member: PyTree, data: PyTree) -> tuple[PyTree, Health]:
         """One epoch, and its health record: small arrays by name. A value that is not finite stops the run."""
 
-    def result(self, state: Any) -> Any:
+    def result(self, state: PyTree) -> PyTree:
         """The part of a finished state that is kept. It is given many members' states at once."""
 
-    def working_bytes(self, data: Any) -> int:
+    def working_bytes(self, data: PyTree) -> int:
         """About how much device memory one member's epoch needs."""
 
 
@@ -57,7 +57,7 @@ class Team(NamedTuple):
     def size(self) -> int:
         return len(self.devices) * self.group
 
-    def sharding(self, *, split: bool) -> Any:
+    def sharding(self, *, split: bool) -> jax.sharding.Sharding:
         """Of arrays whose leading axis is `split` among the devices, or that are whole on each."""
         if len(self.devices) == 1:
             return jax.sharding.make_single_device_sharding(self.devices[0])
@@ -121,10 +121,10 @@ def _inputs(members: PyTree, data: PyTree, team: Team) -> tuple[PyTree, PyTree]:
     return own, _shaped(data, _padded, team.sharding(split=False))
 
 
-def _shaped(tree: PyTree, leading: Callable[[int], int], sharding: Any) -> PyTree:
+def _shaped(tree: PyTree, leading: Callable[[int], int], sharding: jax.sharding.Sharding | None) -> PyTree:
     """The shapes and types of `tree`, with each leading axis changed."""
 
-    def one(leaf: Any) -> jax.ShapeDtypeStruct:
+    def one(leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
         return jax.ShapeDtypeStruct((leading(leaf.shape[0]), *leaf.shape[1:]), dtype, sharding=sharding)
 
@@ -136,9 +136,9 @@ def _jitted(learner: Learner, team: Team) -> tuple[Any, Any]:
     def on_each_device(function: Callable[..., PyTree], own: int) -> Callable[..., PyTree]:
         if len(team.devices) == 1:
             return _for_each_member(function)
-        split = team.sharding(split=True)
-        specs = {"in_specs": (*[split.spec] * own, jax.P()), "out_specs": split.spec}
-        return jax.shard_map(_for_each_member(function), mesh=split.mesh, check_vma=False, **specs)
+        mesh, split = jax.sharding.Mesh(team.devices, ("members",)), jax.P("members")
+        specs = (*[split] * own, jax.P())
+        return jax.shard_map(_for_each_member(function), mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
 
     return jax.jit(on_each_device(learner.start, 1)), jax.jit(on_each_device(learner.epoch, 2), donate_argnums=0)
 

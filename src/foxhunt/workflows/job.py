@@ -9,13 +9,14 @@ from foxhunt.core.memory import require_memory
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.hours import typical_step
 from foxhunt.data.series import Series
-from foxhunt.features.feature_set import Features, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.ensemble import Ensemble, Forecast
 from foxhunt.forecaster.skill import score_forecasts
-from foxhunt.market.rules import settle
+from foxhunt.market.rules import resolve_rules
 from foxhunt.market.venue import Venue
-from foxhunt.model.inference import Model, Origin, forecast_width, trader_forecasts
+from foxhunt.model.pair import Model, Origin, forecast_width, trader_forecasts
 from foxhunt.nn.precision import fastest_precision
 from foxhunt.trader import committee
 from foxhunt.trader.training_set import TrainingSet, outline, require_steps
@@ -35,7 +36,7 @@ class Job:
         self.folds = walk_forward(len(series), config.split, longest)
         refit = [refit_fold(self.folds[-1])] if config.refit and command == "run" else []
         self.trained = self.folds + refit
-        self.rules, self.assumptions = settle(config.market, config.risk, series, self.folds[0].train.stop)
+        self.rules, self.assumptions = resolve_rules(config.market, config.risk, series, self.folds[0].train.stop)
         self.features = Features.of(series)
         _require_room(self)
         self.venue = Venue(series, self.rules)
@@ -52,11 +53,11 @@ class Job:
 
     def fit_forecasters(self, trainer: Trainer) -> tuple[list[Ensemble], list[Forecast]]:
         """Each fold's ensemble, and its forecasts from row 0 to the fold's end, cross-fitted on the training rows."""
-        settings, boundary = self.config.forecaster, self.rules.boundaries(self.series)
-        # Names let training use the mirror image, whose worth is measured on books only.
-        names = self.features.names if self.series.kind == "book" else ()
+        settings, boundary = self.config.forecaster, self.rules.limits.boundaries(self.series)
+        # The worth of the mirror image is measured on books only.
+        features = self.features.described if self.series.kind == "book" else ()
         ensembles = ensemble.fit(
-            settings, self.observed, self.venue.level, boundary, self.trained, self.config.seed, trainer, names
+            settings, self.observed, self.venue.level, boundary, self.trained, self.config.seed, trainer, features
         )
 
         def forecast(members: Ensemble, fold: Fold) -> Forecast:
@@ -65,7 +66,7 @@ class Job:
         return ensembles, parallel_map(forecast, ensembles, self.trained)
 
     def outline_traders(self) -> TrainingSet:
-        config, seen = self.config, (self.venue, self.features.names, self.observed)
+        config, seen = self.config, (self.venue, self.features, self.observed)
         width = forecast_width(config.forecaster, config.trader)
         return outline(config.trader, *seen, width, self.trained, config.seed, self.precision)
 
@@ -88,13 +89,13 @@ class Job:
         tested = [
             forecast.probabilities[fold.test.start :] for forecast, fold in zip(forecasts, self.folds, strict=False)
         ]
-        market = (self.observed, self.venue.level, self.rules.boundaries(self.series))
+        market = (self.observed, self.venue.level, self.rules.limits.boundaries(self.series))
         scores = score_forecasts(self.config.forecaster, *market, self.folds, ensembles[: len(self.folds)], tested)
         return {**provenance(self.command, self.series, self.devices[0], self.recurrence), "forecast": scores}
 
 
 def _require_room(job: Job) -> None:
-    """Features and the tape on the host and again for training, each fold's forecasts, and the ledgers and tables."""
+    """Features and transitions on the host and again for training, each fold's forecasts, ledgers and tables."""
     config, series = job.config, job.series
     levels = 1 if series.book is None else series.book.bid_price.shape[1]
     horizons, members = len(config.forecaster.horizons), len(job.trained) * config.trader.seeds

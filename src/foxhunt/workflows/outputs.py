@@ -10,10 +10,11 @@ import pandas as pd
 
 from foxhunt._version import __version__
 from foxhunt.core.devices import Device
-from foxhunt.core.files import FORMAT, write_json, write_table, writing
+from foxhunt.core.files import write_json, write_table
 from foxhunt.data.describe import describe
 from foxhunt.data.series import Series
 from foxhunt.report import write_report
+from foxhunt.store.formats import FORMAT
 
 
 def provenance(command: str, series: Series, device: Device, recurrence: str) -> dict[str, Any]:
@@ -36,5 +37,4 @@ def write_results(folder: Path, summary: Mapping[str, Any], **tables: pd.DataFra
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", table)
     write_json(folder / "summary.json", summary)
-    with writing(folder / "report.html"):
-        write_report(folder)
+    write_report(folder)

@@ -1,32 +1,27 @@
 """A saved model on any data."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from foxhunt.config import Config
 from foxhunt.core.devices import Device
-from foxhunt.core.errors import ConfigError, DataError
 from foxhunt.core.files import write_bytes
 from foxhunt.data.describe import fingerprint, span_text
 from foxhunt.data.hours import typical_step
 from foxhunt.data.series import Series
-from foxhunt.evidence.assess import assess
 from foxhunt.evidence.study.holdout import Look
 from foxhunt.evidence.study.trial import Trial
-from foxhunt.features.feature_set import WARM_UP, Observation
+from foxhunt.features.feature import Observation
+from foxhunt.features.feature_set import WARM_UP
 from foxhunt.forecaster import ensemble
 from foxhunt.market.venue import Venue
-from foxhunt.model.inference import Model, Traded, trade
+from foxhunt.model.pair import Model, fit_to
 from foxhunt.store.folder import claim
 from foxhunt.training.splits import Fold
 from foxhunt.workflows.outputs import provenance, write_results
-
-CARRIED_OVER = ("features", "resample", "timezone", "adjust", "funding_every")
-"""The settings of reading that belong to a model rather than to a file."""
+from foxhunt.workflows.testing import judge_tests, try_out
 
 _MEAN_SHIFT = 1.5
 _SPREAD_RATIO = 3.0
@@ -45,19 +40,16 @@ class Prediction:
         self.warnings += _unlike(model, self.series, self.observed, start)
         forecast = ensemble.forecast(model.forecaster, model.ensemble, self.observed, len(series), device)
         fold = Fold(range(0), range(0), self.rows)
-        self.traded: Traded = trade(model, Venue(self.series, model.rules), self.observed, forecast, fold, device)
+        self.tested = try_out(model, Venue(self.series, model.rules), self.observed, forecast, fold, device)
 
     def write_report(self, folder: Path, config: Config, look: Look, overwrite: bool) -> None:
         """A run folder with the evidence and the report, but no model."""
-        model, result = self.model, self.traded.result
-        seen = (self.series, self.observed, model.features.names, model.forecaster.horizons)
-        evidence = assess(config.evidence, *seen, [result], [Trial()] * look.rivals, config.seed)
+        model, result = self.model, self.tested.result
+        evidence = judge_tests(config, model, [self.tested], [Trial()] * look.rivals)
         summary = {
             **evidence.summary,
             "warnings": [*self.warnings, *evidence.summary["warnings"]],
             "warning_kinds": ["unlike_training"] * len(self.warnings) + evidence.summary["warning_kinds"],
-            "capital": model.rules.capital,
-            "multiplier": model.rules.multiplier,
             "assumptions": [look.note] if look.note else [],
             **provenance("predict", self.series, self.device, ensemble.recurrence_used(model.forecaster, self.device)),
         }
@@ -67,52 +59,8 @@ class Prediction:
         with claim(folder, {"command": "predict", "data": fingerprint(self.series)}, overwrite=overwrite):
             write_bytes(folder / "config.toml", config.to_toml().encode())
             write_results(
-                folder, summary, decisions=self.traded.decisions, fills=result.ledger.fills, curves=evidence.curves
+                folder, summary, decisions=self.tested.decisions, fills=result.ledger.fills, curves=evidence.curves
             )
-
-
-def first_row(series: Series, start: Any) -> int:
-    """The row that `start` names: a row number, or the first row at or after a time."""
-    if start is None:
-        return 0
-    if isinstance(start, int | np.integer) or (isinstance(start, str) and start.isdigit()):
-        row = int(start)
-    else:
-        try:
-            moment = pd.Timestamp(start)
-            if series.zone is not None and moment.tz is None:
-                moment = moment.tz_localize(series.zone)
-        except (ValueError, TypeError):
-            raise ConfigError(
-                f"--start is {start!r}, but must be a row number or a time such as 2025-06-01T09:30."
-            ) from None
-        if series.zone is None and moment.tz is not None:
-            raise ConfigError(f"--start is {start!r}, with a zone, but the data has none. Drop it, or give --timezone.")
-        row = int((series.stamps() < moment).sum()) if moment is not pd.NaT else -1
-    if not 0 <= row < len(series):
-        hint = " A whole number is read as a row: write a day as 2025-06-01." if str(start).isdigit() else ""
-        extent = f"{len(series):,} rows up to {series.stamps()[-1]}"
-        raise ConfigError(f"--start is {start}, outside the data: {extent}.{hint}")
-    return row
-
-
-def fit_to(model: Model, series: Series) -> tuple[Series, list[str]]:
-    """`series` with the fields that the model reads, and what had to be made up for that."""
-    features, warnings = model.features, []
-    if series.kind != features.kind:
-        raise DataError(f"The model was trained on {features.kind} data, but this is {series.kind} data.")
-    if missing := [name for name in features.extra if name not in series.extra]:
-        raise DataError(f"The model reads the column(s) {', '.join(missing)}, which the data lacks.")
-    if series.book is not None and (lacking := features.levels - series.book.bid_price.shape[1]) > 0:
-        book, pad = series.book, ((0, 0), (0, lacking))
-        warnings.append(
-            f"The book has a depth of {book.bid_price.shape[1]} levels, but training had {features.levels}. "
-            "The missing levels count as empty."
-        )
-        prices = {name: np.pad(getattr(book, name), pad, constant_values=np.nan) for name in ("bid_price", "ask_price")}
-        sizes = {name: np.pad(getattr(book, name), pad) for name in ("bid_size", "ask_size")}
-        series = replace(series, book=replace(book, **prices, **sizes))
-    return series, warnings
 
 
 def _overlap(model: Model, series: Series, start: int) -> str | None:

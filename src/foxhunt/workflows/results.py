@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from foxhunt.core.errors import StoreError
-from foxhunt.core.files import read_json
 from foxhunt.store.folder import explain_absence
+from foxhunt.store.formats import read_json
 
 
 class Run:
@@ -59,6 +59,9 @@ class Run:
         from foxhunt.report.notebook import summary_html
 
         return summary_html(self.summary)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, verdict={self.verdict!r})"

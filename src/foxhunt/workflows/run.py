@@ -10,16 +10,19 @@ from threadpoolctl import threadpool_limits
 
 from foxhunt.config import Config
 from foxhunt.core.files import write_bytes
+from foxhunt.core.text import counted
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.describe import fingerprint
 from foxhunt.data.series import Series
 from foxhunt.data.views import head
-from foxhunt.evidence.assess import FoldResult, assess
+from foxhunt.evidence.assess import FoldResult
 from foxhunt.evidence.study.folder import Study
 from foxhunt.forecaster.ensemble import Ensemble, Forecast
-from foxhunt.model.inference import Model, Traded, forecast_table, trade
+from foxhunt.model.inference import forecast_table
+from foxhunt.model.pair import Model
 from foxhunt.report.progress import Progress
 from foxhunt.store.folder import claim, remove
+from foxhunt.store.identity import deciding
 from foxhunt.store.journal import Journal
 from foxhunt.store.models import save_model
 from foxhunt.training.splits import Fold
@@ -27,6 +30,7 @@ from foxhunt.training.trainer import Trainer
 from foxhunt.workflows.job import Command, Job
 from foxhunt.workflows.outputs import write_results
 from foxhunt.workflows.results import Run
+from foxhunt.workflows.testing import Tested, judge_tests, try_out
 
 Addendum = Callable[[list[FoldResult]], dict[str, Any]]
 """More for the summary, made from the folds' results."""
@@ -57,7 +61,7 @@ def execute_run(command: Command, series: Series, config: Config, request: Reque
         notes.append(f"The last {len(series) - holdout.first_row:,} rows, from {holdout.time} on, are held out.")
         job = Job(command, head(series, holdout.first_row), config)
 
-    identity = {"command": command, "data": fingerprint(job.series), "rows": len(job.series), **config.deciding()}
+    identity = {"command": command, "data": fingerprint(job.series), "rows": len(job.series), **deciding(config)}
     with (
         claim(folder, identity, resume=request.resume, overwrite=request.overwrite),
         Progress(request.progress) as progress,
@@ -83,30 +87,27 @@ def execute_run(command: Command, series: Series, config: Config, request: Reque
 
 def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list[str]) -> None:
     config = job.config
-    key = study.begin(job.series, config.deciding(), request.folder.name)
+    key = study.begin(job.series, deciding(config), request.folder.name)
     ensembles, forecasts, models = _train(job, trainer)
     save_model(request.folder / "model", models[-1])
 
-    def test(model: Model, forecast: Forecast, fold: Fold) -> Traded:
-        return trade(model, job.venue, job.observed, forecast, fold, job.devices[0])
+    def test(model: Model, forecast: Forecast, fold: Fold) -> Tested:
+        return try_out(model, job.venue, job.observed, forecast, fold, job.devices[0])
 
-    traded = parallel_map(test, models, forecasts, job.folds)
-    results = [part.result for part in traded]
-    seen = (job.series, job.observed, job.features.names, config.forecaster.horizons)
-    evidence = assess(config.evidence, *seen, results, study.rivals(key), config.seed)
+    tested = parallel_map(test, models, forecasts, job.folds)
+    results = [part.result for part in tested]
+    evidence = judge_tests(config, models[-1], tested, study.rivals(key))
     study.record(key, evidence.trial)
     summary = {
         **evidence.summary,
-        "capital": job.rules.capital,
-        "multiplier": job.rules.multiplier,
         "assumptions": notes,
         "trial": key,
         "precision": job.precision,
-        "validation": [part.validation for part in traded],
+        "validation": [part.validation for part in tested],
         **job.summary(ensembles, forecasts),
         **(request.addendum(results) if request.addendum else {}),
     }
-    decisions = pd.concat([part.decisions for part in traded], ignore_index=True)
+    decisions = pd.concat([part.decisions for part in tested], ignore_index=True)
     fills = pd.concat([result.ledger.fills for result in results], ignore_index=True)
     write_results(request.folder, summary, decisions=decisions, fills=fills, curves=evidence.curves)
 
@@ -130,10 +131,8 @@ def _forecast(job: Job, trainer: Trainer, folder: Path, notes: list[str]) -> Non
 
 def _introduce(job: Job, notes: list[str], progress: Progress) -> None:
     series, device = job.series, job.devices[0]
-    what = "bars" if series.kind == "bars" else "book rows"
-    progress.say(
-        f"{len(series):,} {what} ({series.source.format}), {len(job.folds)} fold(s), preset {job.config.preset}."
-    )
+    what, folds = "bars" if series.kind == "bars" else "book rows", counted(len(job.folds), "fold")
+    progress.say(f"{len(series):,} {what} ({series.source.format}), {folds}, preset {job.config.preset}.")
     for note in (*series.source.notes, *notes):
         progress.say(f"  {note}")
     how = "the fused kernel" if job.recurrence == "fused" else "the scan"

@@ -13,7 +13,7 @@ ONE = {"instruments": {"a": {"source": "a.csv"}}}
 
 
 def test_the_manuals_plans():
-    manual = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "how-to" / "sweep.md").read_text()
     grid, search = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.S))
     found = [(c.instrument, c.config.market.fee_bps, c.config.seed, c.config.trader.discount) for c in read_plan(grid)]
     fees = [("btc", 2), ("gold", 0.5)]
@@ -81,5 +81,5 @@ def test_a_bad_plan_is_refused(change, message):
 
 
 def test_the_command_imports_neither_jax_nor_ray():
-    code = "import sys, foxhunt.sweeps.command; print({'jax', 'ray'} & set(sys.modules))"
+    code = "import sys, foxhunt.cli; print({'jax', 'ray'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

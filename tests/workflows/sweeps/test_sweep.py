@@ -26,7 +26,7 @@ def failing(monkeypatch):
         started.append(config.seed)
         raise TrainingError("<b>It diverged.") if config.seed % 2 else MemoryError("no room")
 
-    monkeypatch.setattr(trials, "carry_out", fail)
+    monkeypatch.setattr(trials, "execute_run", fail)
     return started
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from filelock import FileLock
 
 from foxhunt.core.errors import ConfigError, StoreError
+from foxhunt.core.files import write_bytes
 from foxhunt.data.describe import fingerprint
 from foxhunt.data.series import Series
 from foxhunt.evidence.study.same_market import Sketch
@@ -166,12 +167,8 @@ class Study:
         except ValueError:
             raise StoreError(f"{path} is damaged. Restore it, or delete it and the study will forget it.") from None
 
-    def _write(self, kind: str, name: str, value: Any) -> None:
-        path = self._path(kind, name)
-        path.parent.mkdir(exist_ok=True)
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(value, allow_nan=False), encoding="utf-8")
-        partial.replace(path)
+    def _write(self, kind: str, name: str, value: object) -> None:
+        write_bytes(self._path(kind, name), json.dumps(value, allow_nan=False).encode())
 
 
 def _combined(series: Series, entries: Mapping[str, Mapping[str, Any]]) -> Holdout:

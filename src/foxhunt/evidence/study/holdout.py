@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from foxhunt.core.errors import DataError
+from foxhunt.core.text import counted
 from foxhunt.data.series import Series
 from foxhunt.evidence.study.folder import Holdout, Study
 
@@ -37,5 +38,5 @@ def look_from(study: Study, series: Series, trial: str, first_row: int) -> Look:
 
 
 def _freshness(holdout: Holdout) -> str:
-    before = f", and {holdout.seen_by} trial(s) had seen it before it was set" if holdout.seen_by else ""
-    return f"{holdout.scored} model(s) have now been scored on it{before}."
+    before = f", and {counted(holdout.seen_by, 'trial')} had seen it before it was set" if holdout.seen_by else ""
+    return f"So far it has been used to score {counted(holdout.scored, 'model')}{before}."

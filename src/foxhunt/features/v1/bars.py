@@ -5,6 +5,7 @@ import numpy as np
 from jaxtyping import Array
 
 from foxhunt.data.series import Series
+from foxhunt.features.feature import Feature
 from foxhunt.features.filters import Row, State, Tick, log_ratio, poles, ratio, running_mean, unit_filter
 
 VOLATILITY_HALF_LIFE = 250
@@ -16,20 +17,15 @@ _FLOW_LIVES = (2, 16)
 _VOLUME_LIVES = (8, 500)
 
 
-def names(levels: int) -> tuple[str, ...]:
+def describe(levels: int) -> tuple[Feature, ...]:
+    filters = {"trend": _TREND_LIVES, "robust_trend": _ROBUST_LIVES, "bounce": _BOUNCE_LIVES, "flow": _FLOW_LIVES}
+    filtered = [f"{name}_{life}" for name, lives in filters.items() for life in lives]
     return (
-        "change",
-        "change_before",
-        *(f"trend_{life}" for life in _TREND_LIVES),
-        *(f"robust_trend_{life}" for life in _ROBUST_LIVES),
-        *(f"bounce_{life}" for life in _BOUNCE_LIVES),
-        *(f"flow_{life}" for life in _FLOW_LIVES),
-        "body",
-        "close_location",
-        "range",
-        "volume",
-        "activity",
-        "spread",
+        *(Feature(name, -1) for name in ("change", "change_before", *filtered, "body", "close_location")),
+        Feature("range"),
+        Feature("volume"),
+        Feature("activity", regime=3, needs="volume"),
+        Feature("spread", regime=2, needs="spread"),
     )
 
 

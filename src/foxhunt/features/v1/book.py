@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from foxhunt.data.series import Series
+from foxhunt.features.feature import Feature
 from foxhunt.features.filters import Row, State, Tick, log_ratio, poles, ratio, running_mean, unit_filter
 
 VOLATILITY_HALF_LIFE = 1000
@@ -28,28 +29,23 @@ _MEANS = {"spread": (8, 64, 1000), "gap": (4, 64, 1000), "moved": (4, 32), "trad
 _OF_EACH_SIDE = ("move", "last_move", "age", "size", "size_change")
 _OF_EACH_DEEP_SIDE = ("next_level", "added")
 _UNSIGNED = (
-    "spread",
-    "spread_8",
-    "spread_64",
-    "spread_1000",
-    "gap",
-    "pace",
-    "activity",
-    "moved_4",
-    "moved_32",
-    "traded",
+    Feature("spread", regime=2),
+    *map(Feature, ("spread_8", "spread_64", "spread_1000", "gap", "pace")),
+    Feature("activity", regime=3),
+    *map(Feature, ("moved_4", "moved_32")),
+    Feature("traded", needs="trade_size"),
 )
 _NEAR = 3
 
 
-def names(levels: int) -> tuple[str, ...]:
-    deep = levels > 1
+def describe(levels: int) -> tuple[Feature, ...]:
+    deep, sides = levels > 1, (("bid", "ask"), ("ask", "bid"))
+    signed = [f"{flow}_{life}" for flow, lives in _flows(levels).items() for life in lives]
+    signed += ["imbalance", "weighted_mid", *("near_imbalance", "depth_imbalance", "depth_mid") * deep]
+    sided = _OF_EACH_SIDE + _OF_EACH_DEEP_SIDE * deep
     return (
-        *(f"{flow}_{life}" for flow, lives in _flows(levels).items() for life in lives),
-        "imbalance",
-        "weighted_mid",
-        *(("near_imbalance", "depth_imbalance", "depth_mid") if deep else ()),
-        *(f"{side}_{name}" for name in _OF_EACH_SIDE + _OF_EACH_DEEP_SIDE * deep for side in ("bid", "ask")),
+        *(Feature(name, -1) for name in signed),
+        *(Feature(f"{side}_{name}", image=f"{other}_{name}") for name in sided for side, other in sides),
         *_UNSIGNED,
     )
 

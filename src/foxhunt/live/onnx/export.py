@@ -10,8 +10,8 @@ import numpy as np
 from foxhunt._version import __version__
 from foxhunt.core.errors import StoreError
 from foxhunt.core.extras import require
-from foxhunt.core.files import FORMAT, write_bytes
-from foxhunt.workflows.results import Run
+from foxhunt.core.files import write_bytes
+from foxhunt.store.formats import FORMAT
 
 _MEANINGS = {
     "state": "At first the metadata's initial_state, and then each call's next_state.",
@@ -35,7 +35,7 @@ _MEANINGS = {
 
 
 def export(
-    run: Run | str | os.PathLike[str],
+    run: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
     max_units: float | None = None,
@@ -48,16 +48,16 @@ def export(
     """
     require("onnx", "onnx", "Exporting")
     from foxhunt.core.devices import exact_on_host
-    from foxhunt.live.agent import open_model, reading
     from foxhunt.live.fields import Status
     from foxhunt.live.onnx.from_jaxpr import from_jaxpr
     from foxhunt.live.step import LiveStep
+    from foxhunt.store.models import open_model
     from foxhunt.trader.committee import QUANTILES
 
-    path, model = Path(out), open_model(run, max_units)
+    path, (model, reading, _) = Path(out), open_model(run, max_units)
     if path.exists() and not overwrite:
         raise StoreError(f"{path} already exists. Choose another --out, or replace it with --overwrite.")
-    live_step = LiveStep(model, reading(model, {}).timezone)
+    live_step = LiveStep(model, reading.timezone)
 
     def step(*arrays: Any) -> dict[str, Any]:
         state, answer = live_step.step(*arrays)
@@ -75,7 +75,7 @@ def export(
         "symbol": model.origin.symbol,
         "zone": model.origin.zone,
         "lot": model.lot,
-        "decide_every": model.rules.decide_every,
+        "decide_every": model.rules.grid.decide_every,
         "horizons": model.forecaster.horizons,
         "quantiles": QUANTILES,
         "statuses": [status.name.lower() for status in Status],

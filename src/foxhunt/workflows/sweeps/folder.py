@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from foxhunt.core.errors import ConfigError, StoreError
-from foxhunt.core.files import FORMAT, read_json, write_json
+from foxhunt.core.files import write_json
 from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS, locked, remove
+from foxhunt.store.formats import FORMAT, read_json
 from foxhunt.workflows.results import Run
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foxhunt.core.files import FORMAT, write_json
+from foxhunt.core.files import write_json
 from foxhunt.core.text import counted
 from foxhunt.evidence.study.folder import Study
 from foxhunt.evidence.study.recount import Summary, recount, with_warnings
@@ -15,6 +15,7 @@ from foxhunt.evidence.study.trial import Trial
 from foxhunt.report import write_report
 from foxhunt.report.folder import read_table
 from foxhunt.store.folder import remove
+from foxhunt.store.formats import FORMAT
 from foxhunt.workflows.results import Run
 from foxhunt.workflows.sweeps.choice import choose, contests, score
 from foxhunt.workflows.sweeps.trials import Task

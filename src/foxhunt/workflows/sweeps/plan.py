@@ -92,7 +92,7 @@ def describe(instrument: str, varied: Dotted) -> str:
     return f"{instrument} with {settings}" if varied else instrument
 
 
-def spelt(value: Any) -> str:
+def spelt(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -131,7 +131,7 @@ def _draws(search: _Random) -> list[Dotted]:
     return draws
 
 
-def _is_choice(values: Any) -> bool:
+def _is_choice(values: object) -> bool:
     """A table among the values could hide a setting from the checks on names."""
     return isinstance(values, list | tuple | range) and bool(values) and not any(isinstance(v, Mapping) for v in values)
 

@@ -15,6 +15,7 @@ from foxhunt.data.settings import DataSettings
 from foxhunt.data.views import head
 from foxhunt.evidence.study.folder import Study, trial_key
 from foxhunt.store.folder import SWEEP_TRIALS
+from foxhunt.store.identity import deciding
 from foxhunt.training.splits import Fold
 from foxhunt.workflows.job import Job
 from foxhunt.workflows.run import Request, execute_run
@@ -91,7 +92,7 @@ def prepare(checked: Sequence[Checked], folder: Path, study: Study) -> list[Task
         (instrument, _, varied, config), series, name = entry.candidate, entry.series, id(entry.series)
         with _naming(entry.candidate):
             fold = entry.first_fold if rows[name] == entry.rows else _first_fold(series, rows[name], config, False)
-        key = trial_key(prints[name], config.deciding())
+        key = trial_key(prints[name], deciding(config))
         home = (
             folder / SWEEP_TRIALS / f"{re.sub(r'[^A-Za-z0-9]+', '-', instrument)[:40].strip('-') or 'trial'}-{key[:10]}"
         )
@@ -108,7 +109,7 @@ def enrol(tasks: Sequence[Task], study: Study) -> None:
     """Count every trial from now on, so that even the first to finish is judged as one of them all."""
     for task in tasks:
         if not study.knows(task.key):
-            study.begin(head(task.series, task.rows), task.config.deciding(), task.folder.name)
+            study.begin(head(task.series, task.rows), deciding(task.config), task.folder.name)
     study.join([task.key for task in tasks])
 
 

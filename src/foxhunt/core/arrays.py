@@ -1,0 +1,40 @@
+"""Trees of arrays: choosing between two, and running a compiled function over any number of rows."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+AnyArray: TypeAlias = Any
+"""What NumPy computes over a history and JAX inside a compiled step. mypy cannot follow sums of the two's union."""
+
+State = TypeVar("State")
+Out = TypeVar("Out")
+
+
+def in_chunks(
+    step: Callable[[State, NDArray[np.int64]], tuple[State, Out]], state: State, count: int, size: int
+) -> tuple[State, Out]:
+    """Carry `state` through `step(state, rows)` for rows 0 to `count`, and join its outputs on the host.
+
+    Every call gets `size` row numbers, the last filled up with repeats of the final row. So one compilation serves any
+    length, and a row's bits do not depend on what follows it.
+
+    >>> in_chunks(lambda calls, rows: (calls + 1, 10 * rows), 0, count=5, size=2)
+    (3, array([ 0, 10, 20, 30, 40]))
+    """
+    for first in range(0, count, size):
+        state, part = step(state, np.minimum(np.arange(first, first + size), count - 1))
+        if not first:
+            whole = jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), part)
+        for into, values in zip(jax.tree.leaves(whole), jax.device_get(jax.tree.leaves(part)), strict=True):
+            into[first : first + size] = values[: count - first]
+    return state, whole
+
+
+def pick(condition: jax.Array, yes: Out, no: Out) -> Out:
+    """`jnp.where` over trees."""
+    return jax.tree.map(lambda one, other: jnp.where(condition, one, other), yes, no)

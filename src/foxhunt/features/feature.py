@@ -1,0 +1,39 @@
+"""What every version of the features speaks of. Nothing about a feature is ever read from its name."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from foxhunt.core.arrays import AnyArray
+
+
+class Feature(NamedTuple):
+    name: str
+    sign: int = 1
+    """-1 if it changes sign in the market's mirror image, where every rise is a fall and every bid an ask."""
+    image: str | None = None
+    """The feature that it becomes there, if that is another one."""
+    regime: int | None = None
+    """Its place among the features that describe the market's state rather than its direction."""
+    needs: str | None = None
+    """The optional field of the data without which it is exactly 0."""
+
+
+class Observation(NamedTuple):
+    """One row's features, or every row's with a leading axis."""
+
+    x: AnyArray
+    """float32, scale-free, within +-8."""
+    volatility: AnyArray
+    """float64 price units per row. 0 until the price has moved."""
+    gap: AnyArray
+    """float64 seconds since the row before."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Which features: the set's version, and the data that it is applied to."""
+
+    version: int
+    kind: str
+    levels: int = 0
+    extra: tuple[str, ...] = ()

@@ -1,0 +1,22 @@
+"""The settings by which a run or a trial is known, such that adding a setting renames none that is stored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from foxhunt.config import Config, flatten
+from foxhunt.store.formats.v1 import IMPLIED, SETTINGS
+
+_NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds"}
+
+
+def deciding(config: Config) -> dict[str, Any]:
+    """The settings that decide a run's result, by their dotted names."""
+    implied = dict(flatten(type(config)().model_dump(mode="json"))) | IMPLIED
+    given = flatten(config.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT))
+    return {name: value for name, value in given if name in SETTINGS or value != implied[name]}
+
+
+def with_implied(table: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored table of settings, with those that are newer than it."""
+    implied = {name.partition(".")[2]: value for name, value in IMPLIED.items() if name.startswith(f"{table}.")}
+    return implied | dict(stored)

@@ -1,0 +1,62 @@
+"""Adding a setting or a field changes nothing that is stored."""
+
+import json
+from collections import namedtuple
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import foxhunt
+from foxhunt.config import Config, read_toml
+from foxhunt.market.instrument import Instrument
+from foxhunt.store import identity
+from foxhunt.store.formats import v1
+from foxhunt.store.models import open_model
+from foxhunt.store.tensors import as_tree, named, read_tensors, save_tensors
+from foxhunt.trader.settings import TraderSettings
+
+STORED = Path(__file__).parent / "released" / "1-futures"
+
+
+class LaterTrader(TraderSettings):
+    patience: int = 3
+
+
+class LaterConfig(Config):
+    trader: LaterTrader = LaterTrader()
+
+
+def test_a_new_nested_setting_names_a_trial_only_where_it_departs_from_what_was_implied(monkeypatch):
+    settings = read_toml(STORED / "run" / "config.toml")
+    stored = json.loads((STORED / "run" / "job.json").read_text())["job"]
+    stored = {name: value for name, value in stored.items() if name not in ("command", "data", "rows")}
+
+    def deciding(**trader):
+        return identity.deciding(LaterConfig(**settings | {"trader": settings["trader"] | trader}))
+
+    assert deciding() == stored
+    assert deciding(patience=4) == stored | {"trader.patience": 4}
+    monkeypatch.setitem(v1.IMPLIED, "trader.patience", 0)
+    assert (deciding(patience=0), deciding()) == (stored, stored | {"trader.patience": 3})
+    monkeypatch.setattr("foxhunt.store.models.TraderSettings", LaterTrader)
+    assert open_model(STORED / "run").model.trader.patience == 0
+
+
+def test_a_new_field_of_the_rules_refuses_no_state(monkeypatch, tmp_path):
+    agent = foxhunt.Agent(STORED / "run", state=STORED / "agent.state")
+    agent.save(tmp_path / "state")
+    later = namedtuple("Later", [*Instrument._fields, "tick"], defaults=[0.25])
+    monkeypatch.setattr("foxhunt.store.models.Instrument", later)
+    assert open_model(STORED / "run").model.rules.instrument.tick == 0.25
+    for state in (STORED / "agent.state", tmp_path / "state"):
+        foxhunt.Agent(STORED / "run", state=state).save(tmp_path / "again")
+        assert (tmp_path / "again").read_bytes() == (tmp_path / "state").read_bytes()
+
+
+def test_a_tensor_that_is_newer_than_a_file_starts_afresh_and_must_be_named_to_be_written(tmp_path):
+    save_tensors(tmp_path / "old", named({"step": np.array(7)}, "trader"), {})
+    later = {"step": np.array(0), "patience": np.array(3)}
+    assert as_tree(read_tensors(tmp_path / "old"), later, "trader") == {"step": 7, "patience": 3}
+    with pytest.raises(AssertionError, match="does not name"):
+        named(later, "trader")
