@@ -38,6 +38,14 @@ class Reading:
     """The price of one unit of the spread column."""
     funding_every: str | None = None
     """How often funding is paid, such as 8h, where the column repeats the rate."""
+    portfolio: bool | None = None
+    """Read every instrument in the data, to be traded together by one model."""
+    instruments: str | None = None
+    """A portfolio's table of costs and contract terms, with a line for each symbol."""
+    fx: str | None = None
+    """A table of exchange rates, such as EURUSD, for a portfolio in several currencies."""
+    currency: str | None = None
+    """The currency of a portfolio's account. By default the one that all instruments share, else USD."""
 
 
 @Parameter(name="*", group="Training")

@@ -1,12 +1,15 @@
 """What was read and how, and a hash of it."""
 
 import hashlib
+import json
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from foxhunt.data.hours import daily_close, pauses, typical_step
+from foxhunt.data.panel import Panel
 from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND, Series
 
 
@@ -45,8 +48,15 @@ def describe(series: Series) -> dict[str, Any]:
     }
 
 
-def fingerprint(series: Series) -> str:
-    """SHA-256 of the cleaned stamps and values. The files' names, form and spelling do not enter it."""
+def fingerprint(series: Series | Panel) -> str:
+    """SHA-256 of the cleaned stamps and values, and of a panel's symbols and specs.
+
+    The files' names, form and spelling do not enter it.
+    """
+    if isinstance(series, Panel):
+        specs = [[v if isinstance(v, str | None) else float(v) for v in astuple(spec)] for spec in series.specs]
+        parts = [series.symbols, specs, [fingerprint(one) for one in series.series]]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
     digest = hashlib.sha256(series.time.astype("<i8").tobytes())
     for name, values in {**_arrays(series), **{f"extra {k}": v for k, v in series.extra.items()}}.items():
         digest.update(f"{name}{values.shape}".encode())
@@ -65,6 +75,7 @@ def span_text(nanoseconds: int) -> str:
 def _arrays(series: Series) -> dict[str, np.ndarray]:
     fields = {"price": series.price, **vars(series.book or series.bars or series.source)}
     fields |= {"contract": series.contract, "roll_gap": series.roll_gap, "funding": series.funding}
+    fields |= {"unadjusted": series.unadjusted, "fx": series.fx}
     return {name: values for name, values in fields.items() if isinstance(values, np.ndarray)}
 
 

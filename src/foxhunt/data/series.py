@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,13 @@ class Series:
     """The share of its value that a long position pays, and a short one receives, for being held into this row."""
     extra: dict[str, Floats] = field(default_factory=dict)
     """The user's own feature columns, NaN where they have no value."""
+    unadjusted: Floats | None = None
+    """The held contract's real price, where `price` is back-adjusted. Only in portfolios."""
+    fx: Floats | None = None
+    """Account currency per unit of the instrument's, as known when the row closes, and NaN before the first rate.
+
+    None for an instrument in the account's own currency.
+    """
 
     def __len__(self) -> int:
         return len(self.time)
@@ -97,6 +105,17 @@ class Series:
     @property
     def kind(self) -> Literal["bars", "book"]:
         return "bars" if self.book is None else "book"
+
+    def take(self, rows: slice) -> Series:
+        """A stretch of the rows, which shares their memory."""
+        bars = self.bars and replace(self.bars, **_cut(vars(self.bars), rows))
+        book = self.book and replace(self.book, **_cut(vars(self.book), rows))
+        return replace(self, **_cut(vars(self), rows), bars=bars, book=book, extra=_cut(self.extra, rows))
+
+    def between(self, first: int | None, stop: int | None) -> Series:
+        """The rows with `first <= time < stop`, in nanoseconds. None leaves that end open."""
+        start, end = (None if moment is None else int(self.time.searchsorted(moment)) for moment in (first, stop))
+        return self.take(slice(start, end))
 
     def rolls(self) -> NDArray[np.bool_]:
         """True at the first row of each new contract."""
@@ -116,6 +135,10 @@ class Series:
     def clock(self) -> Ints:
         """`time` as the market's wall clock shows it, in nanoseconds."""
         return wall_clock(self.time, self.zone)
+
+
+def _cut(fields: Mapping[str, object], rows: slice) -> dict[str, Any]:
+    return {name: values[rows] for name, values in fields.items() if isinstance(values, np.ndarray)}
 
 
 def wall_clock(time: Ints, zone: str | None) -> Ints:

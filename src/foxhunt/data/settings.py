@@ -1,6 +1,7 @@
 """What a user can say about their files. Every field is optional: most files need none."""
 
 import datetime
+import os
 import re
 import zoneinfo
 from typing import Literal, NamedTuple
@@ -9,6 +10,8 @@ from pydantic import Field, field_validator
 
 from foxhunt.core.settings import Section
 from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND
+
+CURRENCY = "[A-Za-z]{3,5}"
 
 _SPANS = {
     **dict.fromkeys(("ms",), SECOND // 1000),
@@ -70,6 +73,26 @@ class DataSettings(Section):
     """The price of one unit of the spread column: 1 for price units, 0.00001 for points of a five-digit quote."""
     funding_every: str | None = None
     """How often funding is paid, such as 8h, where the funding column repeats the rate on the rows between."""
+    portfolio: bool = False
+    """Read every instrument in the data, to be traded together by one model."""
+    instruments: str | None = None
+    """A portfolio's table of costs and contract terms, with a line for each symbol."""
+    fx: str | None = None
+    """A table of exchange rates, such as EURUSD, for a portfolio in several currencies."""
+    currency: str | None = None
+    """The currency of a portfolio's account. The default is the one that all instruments share, else USD."""
+
+    @field_validator("instruments", "fx", mode="before")
+    @classmethod
+    def _path_as_text(cls, path: object) -> object:
+        return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+    @field_validator("currency")
+    @classmethod
+    def _currency_code(cls, code: str | None) -> str | None:
+        if code is not None and not re.fullmatch(CURRENCY, code):
+            raise ValueError(f"{code!r} is not a currency code. Write it like USD or EUR")
+        return code and code.upper()
 
     @field_validator("timezone")
     @classmethod

@@ -1,6 +1,5 @@
 """Other views of a series: a stretch of its rows, and a plain table that `load` reads back."""
 
-from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,12 @@ from foxhunt.data.series import Series
 
 def head(series: Series, rows: int) -> Series:
     """The first `rows` rows."""
+    return series.take(slice(rows))
 
-    def cut(part: Any) -> Any:
-        arrays = {field.name: getattr(part, field.name) for field in fields(part)}
-        return replace(part, **{name: a[:rows] for name, a in arrays.items() if isinstance(a, np.ndarray)})
 
-    extra = {name: values[:rows] for name, values in series.extra.items()}
-    return replace(
-        cut(series), bars=series.bars and cut(series.bars), book=series.book and cut(series.book), extra=extra
-    )
+def between(series: Series, first: int | None, stop: int | None) -> Series:
+    """The rows with `first <= time < stop`, in nanoseconds. None leaves that end open."""
+    return series.between(first, stop)
 
 
 def to_frame(series: Series) -> pd.DataFrame:

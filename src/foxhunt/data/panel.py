@@ -1,0 +1,67 @@
+"""Many instruments' cleaned bars, and the terms on which each is traded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from foxhunt.data.series import Ints, Series, Source
+
+
+@dataclass(frozen=True)
+class Spec:
+    """An instrument's line of the instruments table. None means that the table does not say."""
+
+    asset_class: str = ""
+    currency: str | None = None
+    multiplier: float | None = None
+    """Money that one unit earns when the price moves by 1, in the instrument's currency."""
+    fee_bps: float | None = None
+    fee_per_unit: float | None = None
+    """One way, in the instrument's currency."""
+    slippage_bps: float | None = None
+    quantity_step: float | None = None
+    rolls_per_year: float | None = None
+    """Each roll costs two trades."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A portfolio's data. Each instrument keeps its own rows: none is filled in where it did not trade."""
+
+    series: tuple[Series, ...]
+    """Bars, sorted by `source.symbol`. All have the same `extra` names in one order, and all have a zone or none."""
+    specs: tuple[Spec, ...]
+    source: Source
+    """Of the whole, with the notes of all instruments."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.series))
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return tuple(series.source.symbol for series in self.series)
+
+    @property
+    def kind(self) -> Literal["bars"]:
+        return "bars"
+
+    @property
+    def zone(self) -> str | None:
+        """The zone that the instruments share, "UTC" if theirs differ, or None for stamps without one."""
+        zones = {series.zone for series in self.series}
+        return "UTC" if len(zones) > 1 else next(iter(zones), None)
+
+    @cached_property
+    def time(self) -> Ints:
+        """The portfolio's one clock: each stamp that any instrument has, in order."""
+        return np.unique(np.concatenate([np.zeros(0, np.int64), *(series.time for series in self.series)]))
+
+    def between(self, first: int | None, stop: int | None) -> Panel:
+        """The rows with `first <= time < stop`, in nanoseconds, without the instruments that have none."""
+        cut = [series.between(first, stop) for series in self.series]
+        specs = tuple(spec for spec, series in zip(self.specs, cut, strict=True) if len(series))
+        return replace(self, series=tuple(filter(len, cut)), specs=specs)
