@@ -13,6 +13,7 @@ from foxhunt.core.errors import ConfigError, DataWarning, StoreError
 from foxhunt.core.files import write_table
 from foxhunt.data import load as reading
 from foxhunt.data.describe import describe
+from foxhunt.data.panel import Panel
 from foxhunt.data.series import Series
 from foxhunt.data.views import to_frame
 from foxhunt.store.folder import require_free
@@ -22,18 +23,20 @@ if TYPE_CHECKING:
     from foxhunt.evidence.assess import FoldResult
 
 PathLike = str | os.PathLike[str]
-Edge = Literal["momentum", "reversion", "none", "sweeps", "imbalance"]
+Edge = Literal["momentum", "reversion", "none", "sweeps", "imbalance", "ranking", "leader"]
 
 _DEMO_COSTS = {"fee_bps": 2.0, "slippage_bps": 0.0}
 
 
-def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series:
-    """Read and clean one instrument's bars, ticks or books, for any verb that takes `data`.
+def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series | Panel:
+    """Read and clean one instrument's bars, ticks or books, or a portfolio's bars, for any verb that takes `data`.
 
     `data` is a path, a folder, a glob, a pandas, Polars or Arrow table, or a list of these. `options` are the
-    settings of reading, such as `symbol`, `timezone`, `resample` and `features`.
+    settings of reading, such as `symbol`, `timezone`, `resample` and `features`. With `portfolio`, `data` may also
+    be a dict by symbol, and `instruments` and `fx` are paths or tables.
     """
-    return reading.load(data, data_settings(config, options))
+    tables, options = _split_tables(options)
+    return reading.load(data, data_settings(config, options), **tables)
 
 
 def inspect(data: Any, *, config: ConfigSource = None, **options: Any) -> dict[str, Any]:
@@ -106,6 +109,8 @@ def simulate(
     *,
     edge: Edge = "momentum",
     book: bool = False,
+    instruments: int | None = None,
+    ragged: bool = False,
     best_for_bps: float | None = None,
     overwrite: bool = False,
     **market: Any,
@@ -115,16 +120,26 @@ def simulate(
     The edges "sweeps" and "imbalance" are of order books, and so is "none" with `book`. `market` takes `rows` and
     `seed`, and for bars `strength`, `persistence` and `volatility`. With `best_for_bps`, bars get a column
     `best_target`: the best strategy that cannot see ahead, at that one-way cost.
+
+    With `instruments` it is a long table of that many instruments' daily closes, with `rows` days and the edge
+    "momentum", "ranking", "leader" or "none". `ragged` adds the untidiness of a real universe.
     """
     from foxhunt.data.synthetic.bars import BarMarket
     from foxhunt.data.synthetic.book import BookMarket
+    from foxhunt.data.synthetic.panel import PanelMarket
 
     _require_new(out, overwrite)
-    kind = BookMarket if book or edge in ("sweeps", "imbalance") else BarMarket
+    kind: type = BookMarket if book or edge in ("sweeps", "imbalance") else BarMarket
+    if instruments is not None:
+        if kind is BookMarket:
+            raise ConfigError("--instruments makes bars, not books. Leave out --book, or choose an edge of bars.")
+        kind, market = PanelMarket, market | {"instruments": instruments, "ragged": ragged}
+    elif ragged or edge in ("ranking", "leader"):
+        raise ConfigError(f"{'--ragged' if ragged else f'--edge {edge}'} needs a portfolio. Add --instruments 50.")
     model = checked(kind, {"edge": edge, **{name: value for name, value in market.items() if value is not None}})
-    if best_for_bps is not None and (kind is BookMarket or not best_for_bps >= 0):
-        raise ConfigError("--best-for-bps needs a market of bars, and a cost of 0 or more.")
-    series = model.series()
+    if best_for_bps is not None and (kind is not BarMarket or not best_for_bps >= 0):
+        raise ConfigError("--best-for-bps needs a market of bars of one instrument, and a cost of 0 or more.")
+    series = model.panel() if kind is PanelMarket else model.series()
     table = to_frame(series)
     if best_for_bps is not None:
         table["best_target"] = model.best_strategy(series, best_for_bps * 1e-4).target
@@ -212,6 +227,12 @@ def _train(
     from foxhunt.workflows.run import Request, execute_run
 
     return execute_run(command, series, config, Request(folder, resume, overwrite, progress, addendum))
+
+
+def _split_tables(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that are tables in memory, as keywords of `reading.load`, and the rest, which are settings."""
+    names = [name for name in ("instruments", "fx") if not isinstance(options.get(name), str | os.PathLike | None)]
+    return {name: options[name] for name in names}, {name: v for name, v in options.items() if name not in names}
 
 
 def _require_new(out: PathLike | None, overwrite: bool) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+import pandas as pd
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
@@ -53,8 +54,14 @@ def inspect(*data: str, json: bool = False, config: Path | None = None, reading:
         print(json_text.dumps(found, indent=2))
         return
     for name, value in found.items():
-        if name != "notes" and value not in (None, [], {}, "") and value is not False:
+        if (
+            name not in ("notes", *(("instruments", "symbols") if "instruments" in found else ()))
+            and value not in (None, [], {}, "")
+            and value is not False
+        ):
             print(printable(f"{name.replace('_', ' '):<18}{_words(value)}"))
+    if "instruments" in found:
+        _print_instruments(found["instruments"])
     for note in found["notes"]:
         print(printable(f"- {note}"))
 
@@ -155,12 +162,14 @@ def simulate(
     *,
     out: Path,
     edge: Edge = "momentum",
-    rows: int = 100_000,
+    rows: int | None = None,
     seed: int = 0,
     strength: float | None = None,
     persistence: float | None = None,
     volatility: float | None = None,
     book: bool = False,
+    instruments: int | None = None,
+    ragged: bool = False,
     best_for_bps: float | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -169,18 +178,30 @@ def simulate(
     Args:
         out: The CSV or Parquet file to write.
         edge: Bars have momentum or reversion. On books, sweeps pay for resting and imbalance for crossing.
-        rows: Its length.
+            Many instruments have momentum, ranking or leader.
+        rows: Its length. By default 100,000, or 5,000 days of many instruments.
         seed: Which path of the market.
-        strength: The hidden drift's variance over the noise's. By default 0.01.
-        persistence: The share of the drift left a bar later. By default 0.98.
-        volatility: Of a bar, as a share of the price. By default 0.001.
+        strength: The hidden drift's variance over the noise's. By default 0.01, and less for many instruments.
+        persistence: The share of the drift left a bar later. By default 0.98 for one instrument.
+        volatility: Of a bar, as a share of the price. By default 0.001, or 0.01 for many instruments.
         book: With no edge, write a book instead of bars.
+        instruments: Write a long table of this many instruments' daily closes.
+        ragged: Give them a shared rise, late listings, delistings, missing days, twins and different closing hours.
         best_for_bps: Add the column best_target: the best causal strategy at this one-way cost.
         overwrite: Replace the file.
     """
     market = {"rows": rows, "seed": seed, "strength": strength, "persistence": persistence, "volatility": volatility}
-    foxhunt.simulate(out, edge=edge, book=book, best_for_bps=best_for_bps, overwrite=overwrite, **market)
-    print(printable(f"Wrote {rows:,} simulated rows to {out}."))
+    table = foxhunt.simulate(
+        out,
+        edge=edge,
+        book=book,
+        instruments=instruments,
+        ragged=ragged,
+        best_for_bps=best_for_bps,
+        overwrite=overwrite,
+        **market,
+    )
+    print(printable(f"Wrote {len(table):,} simulated rows to {out}."))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -222,6 +243,15 @@ def _show(run: foxhunt.Run) -> None:
     for note in (*run.summary["data"]["notes"], *run.summary["assumptions"]):
         print(printable(f"- {note}"))
     print(printable(f"Report: {run.folder / 'report.html'}"))
+
+
+def _print_instruments(instruments: list[dict[str, Any]]) -> None:
+    """A line for each, without the columns that are empty for all."""
+    table = pd.DataFrame(instruments, dtype=object).drop(columns=["first_price", "longest_gaps", "fields"])
+    for name in ("first_time", "last_time"):
+        table[name] = table[name].str[:19].str.removesuffix("T00:00:00")
+    table = table.loc[:, table.astype(bool).any()].map(lambda cell: "" if cell is None else printable(_words(cell)))
+    print(table.to_string(index=False))
 
 
 def _words(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,42 @@ from foxhunt.data.hours import daily_close, pauses, typical_step
 from foxhunt.data.panel import Panel
 from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND, Series
 
+_OF_AN_INSTRUMENT = ("rows", "first_time", "last_time", "first_price", "last_price", "gaps", "longest_gaps", "fields")
 
-def describe(series: Series) -> dict[str, Any]:
-    """The JSON of `foxhunt inspect --json`."""
+
+def describe(data: Series | Panel) -> dict[str, Any]:
+    """The JSON of `foxhunt inspect --json`. A panel's has the same keys, and `currency` and `instruments`."""
+    found = _describe_panel(data) if isinstance(data, Panel) else _describe_series(data)
+    return found | {"fingerprint": fingerprint(data), "notes": list(data.source.notes)}
+
+
+def _describe_panel(panel: Panel) -> dict[str, Any]:
+    each = [_describe_series(series) for series in panel.series]
+    whole = Series(panel.time, np.zeros(len(panel.time)), panel.source, panel.zone)
+    step = panel.interval
+    return _describe_series(whole) | {
+        "symbols": list(panel.symbols),
+        "rows": len(panel),
+        "first_price": None,
+        "last_price": None,
+        "interval": None if step is None else span_text(step),
+        "interval_seconds": None if step is None else step / SECOND,
+        "fields": list(dict.fromkeys(name for one in each for name in one["fields"])),
+        "features": each[0]["features"],
+        "currency": panel.currency,
+        "instruments": [
+            {
+                "symbol": one["symbol"],
+                **asdict(spec),
+                **{key: one[key] for key in _OF_AN_INSTRUMENT},
+                "rolls": len(one["rolls"]),
+            }
+            for one, spec in zip(each, panel.specs, strict=True)
+        ],
+    }
+
+
+def _describe_series(series: Series) -> dict[str, Any]:
     source = series.source
     step, close = typical_step(series.time), daily_close(series, len(series))
     first_price, last_price = source.bid_closes or (series.price[0], series.price[-1])
@@ -43,8 +76,6 @@ def describe(series: Series) -> dict[str, Any]:
         **_pauses(series, close),
         "counts": dict(source.counts),
         "simulated": source.simulated,
-        "fingerprint": fingerprint(series),
-        "notes": list(source.notes),
     }
 
 

@@ -1,47 +1,106 @@
-"""Files and tables in, one cleaned series out."""
+"""Files and tables in, one cleaned series or a panel of them out."""
 
-import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from foxhunt.core.errors import DataError
+from foxhunt.core.errors import ConfigError, DataError
 from foxhunt.core.memory import require_memory
-from foxhunt.data.cleaning.futures import front_month, vendor_rolls
-from foxhunt.data.cleaning.order import check_alike, join
+from foxhunt.data.assemble import continuous, to_series
+from foxhunt.data.cleaning.order import check_alike
 from foxhunt.data.cleaning.resample import resample
-from foxhunt.data.cleaning.rules import clean, flag_splits
-from foxhunt.data.cleaning.symbols import by_expiry, choose
-from foxhunt.data.notes import Notes
+from foxhunt.data.cleaning.symbols import choose
+from foxhunt.data.notes import OR_PORTFOLIO, Notes, listed
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.portfolio import read_panel
 from foxhunt.data.readers.containers import from_frame, read_part
 from foxhunt.data.readers.extract import extract
-from foxhunt.data.readers.files import LESS_DATA, find, parts
+from foxhunt.data.readers.files import LESS_DATA, all_parts, is_path
 from foxhunt.data.readers.lobster import pair_up, read_pair
-from foxhunt.data.roles import BOOK_FIELDS
-from foxhunt.data.rows import EXTRA, Rows
-from foxhunt.data.series import HOUR, Bars, Book, Series, Source
-from foxhunt.data.settings import DataSettings, bar_size
+from foxhunt.data.readers.universe import is_by_symbol
+from foxhunt.data.rows import Rows
+from foxhunt.data.series import Series, Source
+from foxhunt.data.settings import DataSettings
 
 
-def load(data: Any, settings: DataSettings | None = None) -> Series:
+def load(
+    data: Any,
+    settings: DataSettings | None = None,
+    *,
+    instruments: object = None,
+    fx: object = None,
+    known: Mapping[str, Spec] = {},
+    least_rows: int = 64,
+) -> Series | Panel:
+    """`load_panel` if `settings.portfolio` is set or `data` is a Panel, else `load_series`."""
+    settings = settings or DataSettings()
+    if settings.portfolio or isinstance(_items(data)[0], Panel):
+        return load_panel(data, settings, instruments=instruments, fx=fx, known=known, least_rows=least_rows)
+    _require_portfolio_for(instruments=instruments, fx=fx)
+    return load_series(data, settings)
+
+
+def load_series(data: Any, settings: DataSettings | None = None) -> Series:
     """Read one instrument's bars, ticks or order books.
 
     `data` is a path, a folder, a glob, a pandas, Polars or Arrow table, or a list of these. A Series is returned as
     it is. What was dropped, repaired or assumed is in `source.notes`. Whatever cannot be read with certainty raises
     DataError, naming the setting that would settle it.
     """
-    if isinstance(data, Series):
-        return data
-    items = list(data) if isinstance(data, list | tuple) else [data]
+    items, settings = _items(data), settings or DataSettings()
+    if settings.portfolio or isinstance(items[0], Panel):
+        raise ConfigError("This takes one instrument, not a portfolio. Choose one with --symbol, without --portfolio.")
+    _require_portfolio_for(instruments=settings.instruments, fx=settings.fx, currency=settings.currency)
     if len(items) == 1 and isinstance(items[0], Series):
         return items[0]
+    for item in filter(is_by_symbol, items):
+        raise DataError(f"The data holds the symbols {listed(item)}. Pass the data of one, {OR_PORTFOLIO}.")
+    with _reading():
+        return _load(items, settings)
+
+
+def load_panel(
+    data: Any,
+    settings: DataSettings | None = None,
+    *,
+    instruments: object = None,
+    fx: object = None,
+    known: Mapping[str, Spec] = {},
+    least_rows: int = 64,
+) -> Panel:
+    """Read the bars of every instrument in `data`, which may also be a dict by symbol. A Panel is returned as it is.
+
+    `instruments` and `fx` are tables that take the place of the settings' paths. `known` has specs for symbols that
+    the instruments table lacks. An instrument with fewer than `least_rows` rows is left out.
+    """
+    items, settings = _items(data), (settings or DataSettings()).model_copy(update={"portfolio": True})
+    if len(items) == 1 and isinstance(items[0], Panel):
+        return items[0]
+    instruments = settings.instruments if instruments is None else instruments
+    with _reading():
+        return read_panel(items, settings, instruments, settings.fx if fx is None else fx, known, least_rows)
+
+
+def _items(data: Any) -> list[Any]:
+    items = list(data) if isinstance(data, list | tuple) else [data]
     if not items:
         raise DataError("No data was given. Name a file, a folder or a glob, or pass a table.")
+    return items
+
+
+def _require_portfolio_for(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ConfigError(f"--{name} is a setting of portfolios. Add --portfolio, or leave --{name} out.")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
-            return _load(items, settings or DataSettings())
+            yield
     except MemoryError as error:
         raise DataError(f"Memory ran out while reading the data. {LESS_DATA}") from error
 
@@ -55,17 +114,9 @@ def _load(items: list[Any], settings: DataSettings) -> Series:
     symbols = tuple(dict.fromkeys(symbol for rows in files for symbol in rows.symbols if symbol))
     symbol, pieces = choose([rows for rows in files if len(rows)], settings.symbol, notes)
     pieces = check_alike(pieces, notes) if pieces else []
-
-    several = len({piece.symbols for piece in pieces}) > 1
-    groups = by_expiry(pieces).values() if several else filter(None, [pieces])
-    contracts = [rows for group in groups if len(rows := clean(join(group, notes), notes))]
-    if not contracts:
+    rows = continuous(pieces, settings, notes)
+    if rows is None:
         raise DataError(f"{files[0].label}: no row is left after cleaning. {' '.join(notes.sentences())}")
-    rows = front_month(contracts, notes) if several else vendor_rolls(contracts[0], notes)
-    if "funding" in rows.columns:
-        rows = _with_funding_paid_once(rows, settings.funding_every, notes)
-    if rows.kind == "bars" and "contract" not in rows.columns:
-        flag_splits(rows, notes)
     if settings.resample:
         rows = resample(rows, settings.resample, notes)
 
@@ -81,72 +132,18 @@ def _load(items: list[Any], settings: DataSettings) -> Series:
         symbols=symbols,
         bid_closes=None if bid is None else (float(bid[0]), float(bid[-1])),
     )
-    return _series(rows, source)
+    return to_series(rows, source)
 
 
 def _read_all(items: list[Any], settings: DataSettings, notes: Notes, names: list[str]) -> Iterator[tuple[Rows, int]]:
     """Each table's rows and how many it held. The files read are added to `names`."""
-    paths: dict[Path, Path] = {}
     for number, item in enumerate(items, 1):
-        if isinstance(item, str | os.PathLike):
-            paths |= {path.resolve(): path for path in find(os.fspath(item))}
-        else:
+        if not is_path(item):
             yield extract(from_frame(item, "The table" if len(items) == 1 else f"Table {number}"), settings, notes)
-    if len(paths) > 1:
-        size = sum(path.stat().st_size for path in paths.values())
-        require_memory(size, f"Reading {len(paths):,} files", LESS_DATA)
-    for found in pair_up([part for path in paths.values() for part in parts(path)]):
+    for found in pair_up(all_parts(filter(is_path, items))):
         if isinstance(found, tuple):
             names += [part.label for part in found]
             yield read_pair(*found, settings, notes)
         else:
             names.append(found.label)
             yield extract(read_part(found, settings, notes), settings, notes)
-
-
-def _with_funding_paid_once(rows: Rows, every: str | None, notes: Notes) -> Rows:
-    rate = rows.columns["funding"]
-    if every is not None:
-        # The payment at 08:00 is due on the first row whose close is at or after it.
-        step = int(np.median(np.diff(rows.time[:100]))) if rows.stamp == "start" and len(rows) > 1 else 0
-        period = (rows.time + step) // int(bar_size(every).amount)
-        notes.say(f"Funding is paid every {every}, at the rate on the row that reaches that time.")
-        return rows.having(funding=rate * np.diff(period, prepend=period[0]))
-    repeats = (rate[1:] != 0) & (rate[1:] == rate[:-1]) & (np.diff(rows.time) < HOUR)
-    if repeats.mean() > 0.5 if len(repeats) else False:
-        notes.say(
-            "The funding rate repeats from row to row and is charged on every one. "
-            "If it is paid less often, pass --funding-every, as in --funding-every 8h."
-        )
-    return rows
-
-
-def _series(rows: Rows, source: Source) -> Series:
-    columns = {name: np.ascontiguousarray(values) for name, values in rows.columns.items()}
-    price = np.ascontiguousarray(rows.price())
-    if not np.isfinite(price).all():
-        raise DataError(f"{rows.label}: some prices are too large to compute with. The file is corrupt.")
-    bars = book = None
-    if rows.kind == "book":
-        levels = {field: columns[field] for field in BOOK_FIELDS}
-        book = Book(**levels, trade_price=columns.get("trade_price"), trade_size=columns.get("trade_size"))
-    else:
-        # Of several contracts, one may lack a volume or a spread that the others have.
-        volume, spread = (
-            np.nan_to_num(columns[name]) if name in columns and "contract" in columns else columns.get(name)
-            for name in ("volume", "spread")
-        )
-        bars = Bars(columns["open"], columns["high"], columns["low"], volume, spread)
-    return Series(
-        time=columns["time"],
-        price=price,
-        source=source,
-        zone=rows.zone,
-        bars=bars,
-        book=book,
-        contracts=rows.symbols if any(rows.symbols) else (source.symbol,),
-        contract=columns.get("contract"),
-        roll_gap=columns.get("roll_gap"),
-        funding=columns.get("funding"),
-        extra={name.removeprefix(EXTRA): values for name, values in columns.items() if name.startswith(EXTRA)},
-    )

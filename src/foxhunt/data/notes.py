@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import SupportsInt
 
 RULES = {
     "not_data": "Skipped {} lines of titles, units, repeated headers, comments or totals.",
     "missing_time": "Dropped {} rows without a stamp.",
+    "missing_symbol": "Dropped {} rows without a symbol.",
     "other_symbols": "Left out {} rows of other symbols.",
     "calendar_spreads": "Dropped {} rows of calendar spreads and other combinations.",
     "other_contracts": "Left out {} rows of contracts other than the front month.",
@@ -24,6 +25,7 @@ RULES = {
     "missing_volume": "Set a missing or negative volume to 0 in {} rows.",
     "zero_volume": "Kept {} bars with zero volume.",
     "missing_spread": "Gave {} rows with a missing or negative spread the last spread before them (0 if none).",
+    "missing_unadjusted": "Gave {} rows without an unadjusted price the last one before them (the close if none).",
     "zero_spread": "Kept {} rows with a spread of 0, on which crossing it costs nothing.",
     "possible_splits": "Flagged {} jumps resembling an unadjusted split. Nothing was changed.",
     "halted": "Dropped {} rows during trading halts.",
@@ -34,6 +36,8 @@ RULES = {
     "disordered_levels": "Emptied a level that is out of price order, and those behind it, in {} books.",
     "off_book_trades": "Left out {} prints from auctions or without an aggressor: resting orders do not fill on those.",
 }
+
+OR_PORTFOLIO = "or trade them all together with --portfolio"
 
 _ALWAYS_COUNTED = ("duplicates", "missing_prices", "high_below_low", "zero_volume")
 
@@ -49,6 +53,20 @@ class Notes:
 
     def count(self, rule: str, rows: SupportsInt) -> None:
         self._counts[rule] += int(rows)
+
+    def gather(self, by_symbol: "Mapping[str, Notes]") -> None:
+        """Add up the instruments' counts, and say each kind of sentence once, with the symbols that it is true of."""
+        kinds: dict[tuple[str, ...], dict[str, str]] = {}
+        for symbol, notes in by_symbol.items():
+            self._counts.update(notes._counts)
+            for sentence in notes._sentences:
+                kinds.setdefault(tuple(re.findall("[A-Za-z]+", sentence)[:4]), {}).setdefault(symbol, sentence)
+        for said in kinds.values():
+            (first, sentence), *others = said.items()
+            if len(set(said.values())) > 1:
+                self.say(f"{quoted(first)}: {sentence} The like goes for {listed(dict(others))}.")
+            else:
+                self.say(sentence if len(said) == len(by_symbol) > 1 else f"{listed(said)}: {sentence}")
 
     def counts(self, bars: bool) -> dict[str, int]:
         return {rule: self._counts[rule] for rule in RULES if self._counts[rule] or (bars and rule in _ALWAYS_COUNTED)}

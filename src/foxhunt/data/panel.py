@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from foxhunt.data.hours import typical_step
 from foxhunt.data.series import Ints, Series, Source
 
 
@@ -37,6 +38,8 @@ class Panel:
     specs: tuple[Spec, ...]
     source: Source
     """Of the whole, with the notes of all instruments."""
+    currency: str | None = None
+    """The account's, into which each series' `fx` converts. None if no currency was named."""
 
     def __len__(self) -> int:
         return sum(map(len, self.series))
@@ -59,6 +62,11 @@ class Panel:
     def time(self) -> Ints:
         """The portfolio's one clock: each stamp that any instrument has, in order."""
         return np.unique(np.concatenate([np.zeros(0, np.int64), *(series.time for series in self.series)]))
+
+    @cached_property
+    def interval(self) -> int | None:
+        """The common bar size in nanoseconds: the usual step of the instrument that skips the fewest bars."""
+        return min(filter(None, (typical_step(series.time) for series in self.series)), default=None)
 
     def between(self, first: int | None, stop: int | None) -> Panel:
         """The rows with `first <= time < stop`, in nanoseconds, without the instruments that have none."""

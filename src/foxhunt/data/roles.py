@@ -15,7 +15,7 @@ PRICES = ("open", "high", "low", "close")
 BOOK_FIELDS = ("bid_price", "bid_size", "ask_price", "ask_size")
 
 # Each role's names without case, spaces or punctuation. An earlier name wins.
-_NAMES = {
+ROLE_NAMES = {
     "time": "tsevent opentime opentimestamp starttime windowstart unix unixtimestamp unixtime timestamp datetime "
     "gmttime localtime time ts t epoch transacttime transactiontime eventtime tradetime timeperiodstart "
     "exchangetime exchangetimestamp dt zeit uhrzeit heure hora localtimestamp tsrecv closetime endtime",
@@ -41,8 +41,17 @@ _NAMES = {
     "side": "tradeside aggressor aggressorside side",
     "action": "action",
 }
+SYMBOL_NAMES = "asset stock security permno tic coin name"
+"""More names for the symbol column, in a portfolio whose table has none of the usual ones."""
+PORTFOLIO_NAMES = {
+    "unadjusted": "unadjusted unadjustedclose unadjustedprice unadjclose unadj closeunadjusted closeunadj rawclose "
+    "rawprice contractprice",
+    "fx_to_account": "fxtoaccount",
+    "roll_gap": "rollgap",
+}
+"""The roles that only a portfolio's columns play."""
 _RANKS: dict[str, list[tuple[str, int]]] = defaultdict(list)
-for _role, _names in _NAMES.items():
+for _role, _names in ROLE_NAMES.items():
     for _rank, _name in enumerate(_names.split()):
         _RANKS[_name].append((_role, _rank))
 
@@ -59,7 +68,7 @@ _QUOTES = {
     for rank, (text, field) in enumerate(_FIELDS.items())
     for spelling in (word + text, text + word, *([word[0] + text] if text in tuple("pqvs") and word[0] != "o" else []))
 }
-_ROLE = re.compile(rf"{'|'.join(_NAMES)}|(bid|ask)_((price|size)_[1-9]\d*|{'|'.join(PRICES)})")
+_ROLE = re.compile(rf"{'|'.join(ROLE_NAMES | PORTFOLIO_NAMES)}|(bid|ask)_((price|size)_[1-9]\d*|{'|'.join(PRICES)})")
 
 
 def plain(name: str) -> str:
@@ -73,9 +82,19 @@ def is_known_name(name: str) -> bool:
     return bool(_meanings(name))
 
 
+def roles_of(name: str) -> set[str]:
+    return {role for role, _ in _meanings(name)}
+
+
+def first_named(names: list[str], spellings: str) -> int | None:
+    """The column whose plain name comes first among the `spellings`, which have spaces between them."""
+    keys = [plain(name) for name in names]
+    return next((keys.index(spelling) for spelling in spellings.split() if spelling in keys), None)
+
+
 def is_label_name(name: str) -> bool:
     """Whether the column holds names, whose leading zeros matter."""
-    return any(role in _LABELS for role, _ in _meanings(name))
+    return any(role in _LABELS for role, _ in _meanings(name)) or plain(name) in SYMBOL_NAMES.split()
 
 
 def is_numeric_role(role: str) -> bool:
@@ -128,7 +147,7 @@ def explicit_roles(table: Table, pairs: tuple[str, ...]) -> dict[str, int | None
         role = {"bid": "bid_price_1", "ask": "ask_price_1", "price": "close", "size": "volume"}.get(role, role)
         if not _ROLE.fullmatch(role):
             raise ConfigError(
-                f"--columns has the unknown role {quoted(role)}. The roles are {', '.join(_NAMES)}, bid_open to "
+                f"--columns has the unknown role {quoted(role)}. The roles are {', '.join(ROLE_NAMES)}, bid_open to "
                 "ask_close, and bid_price_1, bid_size_1, ask_price_1, ask_size_1 and so on for each level."
             )
         chosen[role] = column_index(table, name, "--columns") if name else None

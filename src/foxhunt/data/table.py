@@ -1,6 +1,7 @@
 """Columns as a file or a DataFrame holds them, before anything is known about their meaning."""
 
-from dataclasses import dataclass, field
+import unicodedata
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +39,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0])
 
+    def select(self, columns: list[int]) -> "Table":
+        names, tickers = [self.names[i] for i in columns], self.tickers and [self.tickers[i] for i in columns]
+        return replace(self, names=names, columns=[self.columns[i] for i in columns], tickers=tickers)
+
     def where(self, row: int) -> str:
         return place(self.label, self.first_line, self.lines, row)
 
@@ -70,6 +75,12 @@ def is_text(column: pa.ChunkedArray) -> bool:
 def mask(condition: pa.ChunkedArray | pa.Array) -> np.ndarray:
     """An Arrow condition as NumPy booleans, false where it is null."""
     return np.asarray(condition.fill_null(False))
+
+
+def labels(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
+    """`categories` as trimmed names."""
+    codes, texts = categories(column)
+    return codes, [unicodedata.normalize("NFKC", text).strip() for text in texts.to_pylist()]
 
 
 def categories(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:

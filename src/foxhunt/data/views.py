@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.series import Series
 
 
@@ -18,7 +19,26 @@ def between(series: Series, first: int | None, stop: int | None) -> Series:
     return series.between(first, stop)
 
 
-def to_frame(series: Series) -> pd.DataFrame:
+def to_frame(data: Series | Panel) -> pd.DataFrame:
+    """A panel's is a long table, which holds its specs, rolls and exchange rates too."""
+    if isinstance(data, Series):
+        return _table(data)
+    tables = [_instrument_table(series, spec) for series, spec in zip(data.series, data.specs, strict=True)]
+    table = pd.concat(tables, ignore_index=True)
+    closes_only = all(table[name].equals(table["close"]) for name in ("open", "high", "low"))
+    return table.drop(columns=["open", "high", "low"]) if closes_only else table
+
+
+def _instrument_table(series: Series, spec: Spec) -> pd.DataFrame:
+    gap = None if series.roll_gap is None else np.where(series.rolls(), series.roll_gap, np.nan)
+    more = {"unadjusted": series.unadjusted, "fx_to_account": series.fx, "roll_gap": gap}
+    more |= {name: value for name, value in vars(spec).items() if value != ""}
+    table = _table(series).assign(**{name: values for name, values in more.items() if values is not None})
+    table.insert(1, "symbol", series.source.symbol)
+    return table
+
+
+def _table(series: Series) -> pd.DataFrame:
     columns: dict[str, Any] = {"time": series.stamps()}
     if bars := series.bars:
         columns |= {"open": bars.open, "high": bars.high, "low": bars.low, "close": series.price}

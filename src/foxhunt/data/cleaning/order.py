@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.core.errors import DataError
-from foxhunt.data.notes import Notes
-from foxhunt.data.rows import Rows, concatenate
+from foxhunt.data.notes import OR_PORTFOLIO, Notes
+from foxhunt.data.rows import EXTRA, Rows, concatenate
 from foxhunt.data.series import HOUR, MINUTE, SECOND
 
 
@@ -52,6 +52,25 @@ def join(pieces: list[Rows], notes: Notes) -> Rows:
     return joined
 
 
+def check_repeats(pieces: list[Rows]) -> None:
+    """Refuse two bars of one symbol and stamp that differ in any value that both have."""
+    for symbols in dict.fromkeys(piece.symbols for piece in pieces):
+        own = [piece for piece in pieces if piece.symbols == symbols and piece.kind == "bars"]
+        if not own or (np.diff(np.concatenate([piece.time for piece in own])) > 0).all():
+            continue
+        rows = concatenate(own)
+        rows = rows.take(~np.isnan(rows.price()))
+        rows = rows.take(np.argsort(rows.time, kind="stable"))
+        repeats = np.flatnonzero(np.diff(rows.time) == 0)
+        for name, values in rows.columns.items():
+            for row in repeats[np.abs(values[repeats] - values[repeats + 1]) > 0][:1]:
+                raise DataError(
+                    f"{rows.label} has two rows of {symbols[0]} at {pd.Timestamp(rows.time[row])}, with "
+                    f"{name.removeprefix(EXTRA)} {values[row]} and {values[row + 1]}. Remove the wrong one. If they "
+                    "are of different instruments, name the column that tells them apart with --columns symbol=NAME."
+                )
+
+
 def _in_order(rows: Rows, notes: Notes) -> Rows:
     time = rows.time
     back = time[1:] < time[:-1]
@@ -90,5 +109,6 @@ def _check_same_market(earlier: Rows, later: Rows) -> None:
     if not fills_gap and len(shared) > 1 and agree.mean() < 0.5:
         raise DataError(
             f"{earlier.label} and {later.label} cover the same period with different prices, so they hold different "
-            "instruments or intervals. Name the files of one, or choose by file name with --symbol."
+            "instruments or intervals. Name the files of one, choose by file name with --symbol, "
+            f"{OR_PORTFOLIO}."
         )

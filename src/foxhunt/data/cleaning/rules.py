@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.core.errors import DataError
-from foxhunt.data.notes import Notes
+from foxhunt.data.notes import OR_PORTFOLIO, Notes
 from foxhunt.data.roles import PRICES
 from foxhunt.data.rows import Rows
 from foxhunt.data.series import DAY, Floats
@@ -60,7 +60,7 @@ def _clean_bars(rows: Rows, notes: Notes) -> Rows:
 def _without_zero_markers(rows: Rows, notes: Notes) -> Rows:
     """Vendors write 0 for "no price". It is a real price only if the market has been within a few moves of it."""
     names = [name for name in PRICES if name in rows.columns]
-    if all(rows.columns[name].all() for name in names):
+    if "unadjusted" in rows.columns or all(rows.columns[name].all() for name in names):
         return rows
     prices = pd.DataFrame({name: rows.columns[name] for name in names})
     zero = prices == 0
@@ -85,8 +85,8 @@ def _without_duplicates(rows: Rows, notes: Notes) -> Rows:
         raise DataError(
             f"{rows.label}: {len(conflicts):,} of {len(rows):,} bars repeat a stamp with another price, first at "
             f"{pd.Timestamp(rows.time[conflicts[0]])}. If there are several instruments, name their column with "
-            "--columns symbol=NAME and choose with --symbol. If the time of day is in a column of its own, "
-            "pass --columns date=NAME,time=NAME."
+            f"--columns symbol=NAME and choose with --symbol, {OR_PORTFOLIO}. "
+            "If the time of day is in a column of its own, pass --columns date=NAME,time=NAME."
         )
     notes.count("duplicates", repeated.sum())
     return rows.take(~repeated)

@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from foxhunt.core.errors import DataError
-from foxhunt.data.notes import Notes, listed, quoted
+from foxhunt.data.notes import OR_PORTFOLIO, Notes, listed, quoted
 from foxhunt.data.rows import Rows
 
 _MONTH_CODES = "FGHJKMNQUVXZ"
 _CODE = rf"(?P<root>\d?[A-Z][A-Z0-9]{{0,4}}?)(?P<month>[{_MONTH_CODES}])(?P<year>20\d\d|\d\d?)"
 _OUTRIGHT = (re.compile(_CODE), re.compile(r"(?P<root>\w+)[ _](?P<month>0[1-9]|1[0-2])-(?P<year>\d\d)"))
+_GENERIC = re.compile(r"\w\w1")
 _COMBINATION = re.compile(rf"[{_MONTH_CODES}]\d\d?[- ]|^\w+:")
 
 
@@ -43,7 +45,7 @@ def choose(files: list[Rows], wanted: str | None, notes: Notes) -> tuple[str, li
     label = files[0].label if len(files) == 1 else "The data"
     if wanted is None and len(groups) > 1:
         names = [members[0] if len(members) == 1 else root for root, members in groups.items()]
-        raise DataError(f"{label} holds several symbols: {listed(names)}. Choose one with --symbol.")
+        raise DataError(f"{label} holds several symbols: {listed(names)}. Choose one with --symbol, {OR_PORTFOLIO}.")
     if wanted is None:
         name, members = next(iter(groups.items()))
     else:
@@ -70,6 +72,28 @@ def choose(files: list[Rows], wanted: str | None, notes: Notes) -> tuple[str, li
         if "" in members:
             pieces.append(replace(rows.having(symbol=None), symbols=(members[0],)))
     return members[0] if len(set(members) - {""}) == 1 else name, [piece for piece in pieces if len(piece)]
+
+
+def by_instrument(symbols: Collection[str], named: Collection[str]) -> dict[str, list[str]]:
+    """A portfolio's symbols by instrument: futures contracts under their root, and no calendar spreads.
+
+    A symbol that the user has `named` as an instrument stays one, however much it looks like a contract.
+    """
+    roots: dict[str, list[str]] = {}
+    for symbol in symbols:
+        if symbol not in named and (match := outright(symbol)):
+            roots.setdefault(match["root"], []).append(symbol)
+    rest = set(symbols).difference(*roots.values())
+    spreads = {symbol for symbol in rest if symbol not in named and _COMBINATION.search(symbol)}
+    futures = {
+        root: members
+        for root, members in roots.items()
+        # Among shares CMIG4 is no lone contract, and NG1 and NQ1 are continuous series, not two months of N.
+        if root in named or ((len(members) > 1 or rest == spreads) and not all(map(_GENERIC.fullmatch, members)))
+        if root not in rest
+    }
+    alone = set(symbols).difference(*futures.values(), spreads if futures else ())
+    return dict(sorted((futures | {symbol: [symbol] for symbol in alone}).items()))
 
 
 def _named_by_file(files: list[Rows], wanted: str | None) -> list[Rows]:

@@ -18,10 +18,12 @@ import pyarrow.parquet as parquet
 from foxhunt.core.errors import DataError
 from foxhunt.core.memory import require_memory
 from foxhunt.data.notes import Notes, listed, quoted
+from foxhunt.data.parsing.stamps import looks_like_clock, looks_like_stamp
 from foxhunt.data.readers.dbn import read_dbn
 from foxhunt.data.readers.delimited import read_delimited, to_utf8
 from foxhunt.data.readers.files import LESS_DATA, MAX_COLUMNS, Part
-from foxhunt.data.roles import is_known_name
+from foxhunt.data.readers.header import HeadFinder, find_head
+from foxhunt.data.roles import is_known_name, roles_of
 from foxhunt.data.settings import DataSettings
 from foxhunt.data.table import Table, check_width
 
@@ -36,13 +38,13 @@ _UNREAD = {
 }
 
 
-def read_part(part: Part, settings: DataSettings, notes: Notes) -> Table:
-    table = _read(part.read(), part.label, settings, notes)
+def read_part(part: Part, settings: DataSettings, notes: Notes, head_of: HeadFinder = find_head) -> Table:
+    table = _read(part.read(), part.label, settings, notes, head_of)
     table.file_name = part.name
     return table
 
 
-def _read(content: bytes, label: str, settings: DataSettings, notes: Notes) -> Table:
+def _read(content: bytes, label: str, settings: DataSettings, notes: Notes, head_of: HeadFinder) -> Table:
     for magic, what in _UNREAD.items():
         if content.startswith(magic):
             raise DataError(f"{label}: this is {what}.")
@@ -63,12 +65,12 @@ def _read(content: bytes, label: str, settings: DataSettings, notes: Notes) -> T
             return _from_arrow(_read_ipc(content, label), label, "Feather")
     if content.startswith(b"PK\x03\x04"):
         with _parsing(label, "xlsx"):
-            return _from_workbook(content, label, settings, notes)
+            return _from_workbook(content, label, settings, notes, head_of)
     content = to_utf8(content, label)
     if re.match(rb"\s*(\{\s*\"|\[\s*[\[{\]\d])", content[:4096]):
         with _parsing(label, "JSON"):
             return _from_json(content, label)
-    return read_delimited(content, label, notes, settings.decimal)
+    return read_delimited(content, label, notes, settings.decimal, head_of)
 
 
 @contextmanager
@@ -120,7 +122,8 @@ def _read_ipc(content: bytes, label: str) -> pa.Table:
 
 def _from_arrow(table: pa.Table, label: str, form: str) -> Table:
     table.validate(full=True)
-    if len((table.schema.pandas_metadata or {}).get("column_indexes", ())) > 1:
+    pandas = table.schema.pandas_metadata or {}
+    if len(pandas.get("column_indexes", ())) > 1 or len(pandas.get("index_columns", ())) > 1:
         return _from_pandas(table.to_pandas(), label, form)
     names, columns = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -161,8 +164,10 @@ def _unpacked(chunk: pa.DictionaryArray) -> pa.Array:
 
 
 def _unless_counted(names: list[str]) -> list[str]:
-    """Libraries number the columns of a table that has no names."""
-    return [""] * len(names) if all(re.fullmatch(r"(column_|f)?\d*", name) for name in names) else names
+    """Libraries number the columns of a table that has no names. 0700 and 7203 are symbols."""
+    counters = {str(number) for number in range(100 + len(names))}
+    counted = all(name in counters or re.fullmatch(r"((column_|f)\d*)?", name) for name in names)
+    return [""] * len(names) if counted else names
 
 
 def _from_pandas(frame: pd.DataFrame, label: str, form: str) -> Table:
@@ -170,17 +175,31 @@ def _from_pandas(frame: pd.DataFrame, label: str, form: str) -> Table:
     names, tickers = [str(name) for name in frame.columns], []
     if frame.columns.nlevels == 2:
         levels = [[str(name) for name in frame.columns.get_level_values(i)] for i in (0, 1)]
-        names, tickers = sorted(levels, key=lambda level: -len(set(filter(is_known_name, level))))
+        names, tickers = sorted(levels, key=_known_names, reverse=True)
     values: list[Any] = [frame.iloc[:, i] for i in range(frame.shape[1])]
     for level in range(frame.index.nlevels):
         index = frame.index.get_level_values(level)
         counter = pd.api.types.is_integer_dtype(index) and index.name is None and not (index > 10**8).any()
         if not counter and str(index.name) not in names:
-            names = ["" if index.name is None else str(index.name), *names]
+            symbols = frame.index.nlevels == 2 and _holds_symbols(index, names)
+            names = ["symbol" if symbols else "" if index.name is None else str(index.name), *names]
             tickers = tickers and ["", *tickers]
             values.insert(0, index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index)
     columns = [leaf for value in values for _, leaf in _leaves("", _column(pd.Series(value)))]
     return Table(label, form, _unless_counted(names), columns, tickers=tickers)
+
+
+def _known_names(level: list[str]) -> tuple[int, int]:
+    """The long ones count first, since C, V and LOW are tickers too."""
+    known = set(filter(is_known_name, level))
+    return sum(len(name) > 3 for name in known), len(known)
+
+
+def _holds_symbols(level: pd.Index, names: list[str]) -> bool:
+    """Whether a level of the rows' index is text under a name that says nothing, with no symbol column beside it."""
+    first = next(iter(level[:1]), None)
+    text = isinstance(first, str) and not looks_like_stamp(first) and not looks_like_clock(first)
+    return text and not is_known_name(str(level.name)) and not any("symbol" in roles_of(name) for name in names)
 
 
 def _column(values: pd.Series) -> pa.ChunkedArray:
@@ -195,7 +214,7 @@ def _column(values: pd.Series) -> pa.ChunkedArray:
     )
 
 
-def _from_workbook(content: bytes, label: str, settings: DataSettings, notes: Notes) -> Table:
+def _from_workbook(content: bytes, label: str, settings: DataSettings, notes: Notes, head_of: HeadFinder) -> Table:
     """A sheet is written out as text, so that titles, totals and numbers typed as text meet the same rules."""
     import openpyxl  # Slow to import, and seldom needed.
 
@@ -214,7 +233,7 @@ def _from_workbook(content: bytes, label: str, settings: DataSettings, notes: No
             text = io.StringIO()
             csv.writer(text, delimiter="\t").writerows(row and [*row, *[None] * (width - len(row))] for row in rows)
             try:
-                table = read_delimited(text.getvalue().encode(), label, notes, settings.decimal)
+                table = read_delimited(text.getvalue().encode(), label, notes, settings.decimal, head_of)
             except DataError as error:
                 failures.append(error)
                 continue

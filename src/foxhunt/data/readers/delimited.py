@@ -14,7 +14,7 @@ from foxhunt.data.notes import Notes, quoted
 from foxhunt.data.parsing.numerals import MISSING
 from foxhunt.data.parsing.stamps import looks_like_stamp
 from foxhunt.data.readers.files import LESS_DATA, MAX_LINE_BYTES
-from foxhunt.data.readers.header import SEARCHED_LINES, Head, find_head, split
+from foxhunt.data.readers.header import SEARCHED_LINES, Head, HeadFinder, find_head, split
 from foxhunt.data.roles import is_label_name
 from foxhunt.data.table import Table, is_text, mask
 
@@ -57,7 +57,9 @@ def to_utf8(content: bytes, label: str) -> bytes:
     return content
 
 
-def read_delimited(content: bytes, label: str, notes: Notes, decimal: str | None = None) -> Table:
+def read_delimited(
+    content: bytes, label: str, notes: Notes, decimal: str | None = None, head_of: HeadFinder = find_head
+) -> Table:
     """Columns whose first rows are plain numbers or ISO stamps are parsed at once. The rest stay text."""
     _check_text(content, label)
     starts, lines = list[int](), list[str]()
@@ -66,9 +68,9 @@ def read_delimited(content: bytes, label: str, notes: Notes, decimal: str | None
             break
         starts.append(match.start())
         lines.append(_decode(match[1]))
-    head = find_head(lines, label)
+    head = head_of(lines, label)
     begin = starts[head.start]
-    end, footers = _data_end(content, begin, head)
+    end, footers = _data_end(content, begin, head) if head.sample else (len(content), 0)
     notes.count("not_data", head.skipped + footers)
 
     line_bytes = max(1.0, (starts[-1] - begin) / max(1, len(lines) - 1 - head.start))
@@ -150,6 +152,7 @@ def _data_end(content: bytes, begin: int, head: Head) -> tuple[int, int]:
             first = next(filter(None, cells))
             words = re.match(r"[#`*=]|-{3}|[^\W\d_]{3}", first) and "".join(cells).isprintable()
             remark = words and not looks_like_stamp(first) and not head.sample[0][0].startswith(first)
+            remark = remark and not (is_label_name(head.names[0]) and any(map(looks_like_stamp, cells[1:2])))
             if not (remark and (2 * sum(map(bool, cells)) <= len(head.names) or _SUMMARY.match(first))):
                 break
             footers += 1

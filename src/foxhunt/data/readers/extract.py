@@ -1,7 +1,6 @@
 """From a table to rows: stamps in nanoseconds, oldest first, and numbers in price units."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -16,11 +15,11 @@ from foxhunt.data.parsing.numerals import Numbers
 from foxhunt.data.parsing.stamps import StampReader, to_utc
 from foxhunt.data.readers.layout import Layout, find_layout
 from foxhunt.data.readers.vendors import from_file_name
-from foxhunt.data.roles import BOOK_FIELDS, PRICES, is_numeric_role
+from foxhunt.data.roles import BOOK_FIELDS, PORTFOLIO_NAMES, PRICES, is_numeric_role
 from foxhunt.data.rows import EXTRA, Rows
 from foxhunt.data.series import MINUTE, Floats
 from foxhunt.data.settings import DataSettings
-from foxhunt.data.table import Table, categories
+from foxhunt.data.table import Table, categories, labels
 
 Columns = dict[str, np.ndarray]
 
@@ -31,13 +30,15 @@ _SAYS_UTC = r"(?<![a-z])(utc|gmt)(?![a-z]| ?[-+]\d)"
 
 def extract(table: Table, settings: DataSettings, notes: Notes) -> tuple[Rows, int]:
     """The rows that have a stamp, and how many rows were read."""
-    layout = find_layout(table, settings, notes)
+    return read_layout(find_layout(table, settings, notes), settings, notes)
+
+
+def read_layout(layout: Layout, settings: DataSettings, notes: Notes) -> tuple[Rows, int]:
     table, vendor, roles = layout.table, layout.vendor, layout.roles
     day = settings.date or from_file_name(vendor, table, "day")
     stamps = StampReader(table, settings, notes, vendor.date_order, day).read(roles["time"], roles.get("date"))
-    values = _Values(layout, settings, notes)
-    columns = {"time": stamps.time, **values.read()}
     symbols, codes = _symbols(layout)
+    columns = {"time": stamps.time, **_Values(layout, settings, notes, codes).read()}
     if codes is not None:
         columns["symbol"] = codes
     if "instrument_id" in roles:
@@ -119,8 +120,7 @@ def _symbols(layout: Layout) -> tuple[tuple[str, ...], np.ndarray | None]:
     table, roles = layout.table, layout.roles
     role = "symbol" if "symbol" in roles and table.first(roles["symbol"]) is not None else "instrument_id"
     if role in roles:
-        codes, texts = categories(table.columns[roles[role]])
-        names = [unicodedata.normalize("NFKC", text).strip() for text in texts.to_pylist()]
+        codes, names = labels(table.columns[roles[role]])
     else:
         ticker = next(filter(None, table.tickers), None) or from_file_name(layout.vendor, table, "symbol")
         codes, names = None, [ticker or ""]
@@ -144,7 +144,8 @@ def _symbols(layout: Layout) -> tuple[tuple[str, ...], np.ndarray | None]:
 class _Values:
     """Reads the numeric columns of one layout."""
 
-    def __init__(self, layout: Layout, settings: DataSettings, notes: Notes) -> None:
+    def __init__(self, layout: Layout, settings: DataSettings, notes: Notes, symbols: np.ndarray | None) -> None:
+        self.symbols = symbols
         self.layout, self.roles, self.settings, self.notes = layout, layout.roles, settings, notes
         numeric = [index for role, index in layout.roles.items() if is_numeric_role(role)]
         self.numbers = Numbers(layout.table, numeric, settings.decimal, notes)
@@ -157,6 +158,7 @@ class _Values:
             columns["volume"] = volume
         if "funding" in self.roles:
             columns["funding"] = self._amount("funding")
+        columns |= {role: self._price(role) for role in PORTFOLIO_NAMES if role in self.roles}
         for name, index in self.layout.features.items():
             columns[EXTRA + name] = self.numbers.read(index, suffixes=True)
         return columns
@@ -197,6 +199,11 @@ class _Values:
             elif np.array_equal(adjusted, columns["close"], equal_nan=True):
                 self.notes.say("The adjusted close equals the close throughout.")
             else:
+                if self.settings.portfolio and self.symbols is not None:
+                    has_any = np.bincount(self.symbols, ~np.isnan(adjusted)) > 0
+                    adjusted = np.where(has_any[self.symbols], adjusted, columns["close"])
+                    if not has_any.all():
+                        self.notes.say("Used the plain close of instruments whose adjusted close is empty.")
                 factor = adjusted / np.where(columns["close"] == 0, np.nan, columns["close"])
                 columns = {role: values * factor for role, values in columns.items()} | {"close": adjusted}
                 self.notes.say("Used the adjusted close, and scaled open, high and low with it. --no-adjust does not.")

@@ -3,15 +3,16 @@
 import glob
 import io
 import lzma
+import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeGuard
 
 import pyarrow as pa
 
@@ -71,6 +72,24 @@ def find(pattern: str | Path) -> list[Path]:
     if not matches:
         raise DataError(f"{pattern}: there is no such file or folder. Check the path.")
     return [file for file in files if _is_data([file.name])] or files or [f for m in matches for f in find(m)]
+
+
+def is_path(item: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(item, str | os.PathLike)
+
+
+def all_parts(patterns: Iterable[str | os.PathLike[str]]) -> list[Part]:
+    """The parts of every file that the paths, folders and globs stand for, each once."""
+    paths = {path.resolve(): path for pattern in patterns for path in find(os.fspath(pattern))}
+    if len(paths) > 1:
+        require_memory(sum(path.stat().st_size for path in paths.values()), f"Reading {len(paths):,} files", LESS_DATA)
+    return [part for path in paths.values() for part in parts(path)]
+
+
+def stem(name: str) -> str:
+    """A file's name without the endings of its form and its compression."""
+    ending = _DATA_NAME.search(name.lower())
+    return name[: ending.start()] if ending else name
 
 
 def parts(path: Path) -> list[Part]:

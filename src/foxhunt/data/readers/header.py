@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from foxhunt.core.errors import DataError
@@ -13,6 +14,7 @@ from foxhunt.data.table import check_width
 
 SEARCHED_LINES = 200
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_SYMBOL = re.compile(r"(?!0$)\d{1,6}|[^:]*[A-Za-z].*")
 _NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*(e[-+]?\d+)?\s?[kmb%]?\W{0,2}", re.IGNORECASE)
 
 
@@ -27,6 +29,9 @@ class Head:
     skipped: int
     """Lines above the data that are neither blank nor the header."""
     sample: list[list[str]]
+
+
+HeadFinder = Callable[[list[str], str], Head]
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -55,6 +60,18 @@ def find_head(lines: list[str], label: str) -> Head:
     )
 
 
+def find_list_head(lines: list[str], label: str, is_heading: Callable[[str], bool]) -> Head:
+    """For a table without stamps: the first line with the most headings. All its columns are read as text."""
+    found = [(separator, i, split(line, separator)) for separator in ",\t;|" for i, line in enumerate(lines)]
+    separator, header, names = max(found, key=lambda entry: len(set(filter(is_heading, entry[2]))))
+    if not any(map(is_heading, names)) or not any(lines[header + 1 :]):
+        raise DataError(
+            f"{label}: there is no header with rows below it. Line 1 reads {quoted(lines[0])}. "
+            "Start the table with a line such as symbol,multiplier,currency."
+        )
+    return Head(separator, names, [], header + 1, "\n".join(lines[:header]), 0, [])
+
+
 def _known(cells: list[str]) -> int:
     return sum(map(is_known_name, cells))
 
@@ -74,6 +91,7 @@ def _head(lines: list[str], separator: str, label: str) -> Head | None:
     if separator != " ":
         check_width(label, max(map(len, rows)))
     values = [sum(map(_is_value, row[:64])) for row in rows]
+    values[:2] = [0 if _names_numbered_symbols(row) else count for row, count in zip(rows[:2], values, strict=False)]
     data = [i for i, count in enumerate(values) if count >= 2 and not lines[i].startswith("#")]
     if not data and separator != " " and max(map(_known, rows)) > 1:
         # Under a clear header, stamps with words for prices are still rows, and get their own message.
@@ -99,11 +117,26 @@ def _head(lines: list[str], separator: str, label: str) -> Head | None:
     names = _fit(rows[header], width, sample[0]) if header >= 0 else [""] * width
     above = [i for i in range(start) if i != header and any(rows[i])]
     tickers = next((rows[i] for i in above if rows[i][0].lower() == "ticker" and len(rows[i]) == len(names)), [])
+    if not tickers and len(set(names)) < len(names):
+        beside = (rows[i] for i in above if abs(i - header) == 1 and len(rows[i]) == len(names))
+        tickers = next((row for row in beside if _tells_apart(row, names)), [])
     if tickers:
         # yfinance: the first cell of each header row names the row, and a third row names the time column.
         index = next((rows[i][0] for i in above if i > header and not any(rows[i][1:])), "Date")
         names, tickers, above = [index, *names[1:]], ["", *tickers[1:]], []
     return Head(separator, names, tickers, start, "\n".join(lines[i] for i in above), len(above), sample)
+
+
+def _names_numbered_symbols(row: list[str]) -> bool:
+    """Whether this is a header such as Date,0700,7203."""
+    corner = "".join(row[:1]).lower()
+    return corner in ("", "date", "time", "datetime", "ticker") and all(map(_SYMBOL.fullmatch, row[1:]))
+
+
+def _tells_apart(tickers: list[str], names: list[str]) -> bool:
+    """Whether a header row without a label gives each ticker the same set of names."""
+    pairs = set(zip(tickers[1:], names[1:], strict=True))
+    return all(tickers[1:]) and len(pairs) == len(names) - 1 == len(set(tickers[1:])) * len(set(names[1:]))
 
 
 def _starts_data(row: list[str], values: int, below_header: bool) -> bool:

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from foxhunt.core.errors import DataError
-from foxhunt.data.notes import Notes, listed, quoted
+from foxhunt.data.notes import OR_PORTFOLIO, Notes, listed, quoted
 from foxhunt.data.parsing.stamps import looks_like_clock, looks_like_stamp
 from foxhunt.data.readers.vendors import Vendor, recognise
 from foxhunt.data.roles import (
     BOOK_FIELDS,
+    PORTFOLIO_NAMES,
     PRICES,
     Roles,
     book_levels,
     column_index,
     columns_text,
     explicit_roles,
+    first_named,
     named_roles,
     plain,
 )
@@ -64,10 +66,14 @@ def find_layout(table: Table, settings: DataSettings, notes: Notes) -> Layout:
             "Export snapshots: Databento's mbp-1 or mbp-10, or Tardis's book_snapshot or quotes."
         )
     roles = named_roles(table, given, chosen, set(features.values()))
-    _settle_time(table, roles, names, chosen, vendor)
+    for role, spellings in PORTFOLIO_NAMES.items() if settings.portfolio else ():
+        if role not in chosen and (index := first_named(given, spellings)) is not None:
+            roles[role] = index
+    settle_time(table, roles, names, chosen, vendor)
     shape = _settle_prices(table, roles, names, chosen, notes)
     levels = book_levels(table, roles) if shape == "book" else 0
     used = (*_COMMON, *_USED[shape], *(f"{field}_{n + 1}" for field in BOOK_FIELDS for n in range(levels)))
+    used += tuple(PORTFOLIO_NAMES) if settings.portfolio else ()
     roles = {role: index for role, index in roles.items() if role in used}
 
     taken = {*roles.values(), *features.values()}
@@ -84,13 +90,11 @@ def _one_ticker(table: Table, symbol: str | None) -> Table:
         return table
     wanted = next((ticker for ticker in tickers if ticker.lower() == (symbol or "").lower()), None)
     if wanted is None:
-        raise DataError(f"{table.label} holds the symbols {listed(tickers)}. Choose one with --symbol.")
-    keep = [i for i, ticker in enumerate(table.tickers) if ticker in ("", wanted)]
-    names, columns = [table.names[i] for i in keep], [table.columns[i] for i in keep]
-    return replace(table, names=names, columns=columns, tickers=[table.tickers[i] for i in keep])
+        raise DataError(f"{table.label} holds the symbols {listed(tickers)}. Choose one with --symbol, {OR_PORTFOLIO}.")
+    return table.select([i for i, ticker in enumerate(table.tickers) if ticker in ("", wanted)])
 
 
-def _settle_time(table: Table, roles: Roles, names: list[str], chosen: dict[str, int | None], vendor: Vendor) -> None:
+def settle_time(table: Table, roles: Roles, names: list[str], chosen: dict[str, int | None], vendor: Vendor) -> None:
     """Leave "time" as whole stamps, or as times of day beside a "date"."""
     # Databento's sampled books are stamped by ts_recv: their ts_event is that of the last trade.
     if "tsrecv" in names and "time" not in chosen and "action" not in names and "bid_price_1" in roles:
@@ -155,6 +159,7 @@ def _settle_prices(
             raise DataError(
                 f"{table.label}: there is no close column, and no bid and ask. Name the price with "
                 f"--columns close=NAME, or by its number. {columns_text(table)}"
+                + (" If each is an instrument's closes, pass --portfolio." if len(free) > 1 and any(names) else "")
             )
         roles["close"] = free[0]
         notes.say(f"Took {quoted(table.heading(free[0]))}, the only other column, as the close.")

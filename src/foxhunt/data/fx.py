@@ -1,0 +1,121 @@
+"""Each instrument's rate into the account's currency, as it was known when each of its rows closed."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.hours import typical_step
+from foxhunt.data.notes import Notes, listed, quoted
+from foxhunt.data.panel import Panel
+from foxhunt.data.series import DAY, Floats, Ints, Series
+
+Pairs = dict[tuple[str, str], Series]
+"""Units of the second currency per unit of the first."""
+
+_STALE = 31 * DAY
+_PAIR = re.compile(r"(?:\w+:)?(?:([A-Z]{3,5})[-/_. ]([A-Z]{3,5})|([A-Z]{3})([A-Z]{3,4}))(?:=X| CURNCY)?")
+
+
+def convert(panel: Panel, rates: Mapping[str, Series] | None, account: str | None, notes: Notes) -> Panel:
+    """The panel with its currency and each series' `fx`. `rates` are by symbol, such as EURUSD."""
+    waiting = [i for i, series in enumerate(panel.series) if series.fx is None or rates is not None]
+    currencies = {panel.specs[i].currency for i in waiting} - {None}
+    if account is None and any(spec.currency for spec in panel.specs):
+        account = currencies.pop() if len(currencies) == 1 else "USD"
+    foreign: dict[str, list[int]] = {}
+    for i in waiting:
+        if (currency := panel.specs[i].currency) and currency != account:
+            foreign.setdefault(currency, []).append(i)
+    unnamed = [symbol for symbol, spec in zip(panel.symbols, panel.specs, strict=True) if spec.currency is None]
+    if account and unnamed:
+        notes.say(f"Took {listed(unnamed)}, whose currency is not given, to be in {account}.")
+    if account is None or not foreign:
+        if rates is not None:
+            notes.say("Did not use --fx: --instruments gives no instrument a currency other than the account's.")
+        return replace(panel, currency=account)
+
+    pairs = _pairs(rates or {}, account, notes)
+    routes = {currency: _route(pairs, currency, account) for currency in foreign}
+    if missing := sorted(currency for currency, route in routes.items() if not route):
+        which = "; ".join(f"{name} ({listed((panel.symbols[i] for i in foreign[name]), 6)})" for name in missing)
+        step = "Pass --fx with" if rates is None else f"--fx has {listed(rates)}. Add"
+        raise DataError(f"There is no rate into {account} for {which}. {step} a pair such as {missing[0]}{account}.")
+
+    series, late, stale = list(panel.series), dict[str, list[str]](), dict[str, list[str]]()
+    for currency, members in sorted(foreign.items()):
+        for i in members:
+            fx, symbol = np.ones(len(series[i])), series[i].source.symbol
+            for pair, power in routes[currency]:
+                rate, age = _latest(pair, series[i], panel.interval or DAY)
+                fx *= rate**power
+                if (age > _STALE).any():
+                    stale.setdefault(pair.source.symbol, []).append(symbol)
+            if np.isnan(fx[0]):
+                start = max(pair.time[0] for pair, _ in routes[currency])
+                late.setdefault(f"{currency} start on {pd.Timestamp(start).date()}", []).append(symbol)
+            series[i] = replace(series[i], fx=fx)
+    notes.say(f"The account is in {account}. Converted {', '.join(sorted(foreign))} at the rate known at each close.")
+    if late:
+        starts = "; ".join(f"for {start} ({listed(symbols, 6)})" for start, symbols in late.items())
+        notes.say(f"Some instruments are learned from but not traded until they have a rate. The rates {starts}.")
+    if stale:
+        pauses = "; ".join(f"{pair} ({listed(symbols, 6)})" for pair, symbols in stale.items())
+        notes.say(f"Some rates end or stall for over a month, and the last one is used meanwhile: {pauses}.")
+    return replace(panel, series=tuple(series), currency=account)
+
+
+def _pairs(rates: Mapping[str, Series], account: str, notes: Notes) -> Pairs:
+    pairs: Pairs = {}
+    for symbol, series in rates.items():
+        name = symbol.upper()
+        if match := _PAIR.fullmatch(name):
+            pairs[match[1] or match[3], match[2] or match[4]] = series
+        elif name.endswith("=X"):  # Yahoo's JPY=X is USDJPY.
+            pairs["USD", name.removesuffix("=X")] = series
+        else:
+            notes.say(f"Took the rates under a bare code as {account} per unit. Name a pair if they are the inverse.")
+            pairs.setdefault((name, account), series)
+    return pairs
+
+
+def _route(pairs: Pairs, currency: str, account: str) -> list[tuple[Series, int]]:
+    """The rates, each with its power, whose product converts: one pair, or two through a third currency."""
+
+    def leg(base: str, quote: str) -> list[tuple[Series, int]]:
+        return [(pairs[key], power) for key, power in (((base, quote), 1), ((quote, base), -1)) if key in pairs][:1]
+
+    crosses = (leg(currency, third) + leg(third, account) for third in sorted(set().union(*pairs)))
+    return leg(currency, account) or next((legs for legs in crosses if len(legs) == 2), [])
+
+
+def _latest(rates: Series, series: Series, interval: int) -> tuple[Floats, Ints]:
+    """At each row, the last rate whose bar had ended when the row closed, and how long before that was."""
+    for row in np.flatnonzero(rates.price <= 0)[:1]:
+        raise DataError(
+            f"--fx has the rate {rates.price[row]:g} for {quoted(rates.source.symbol)} at "
+            f"{pd.Timestamp(rates.time[row])}. A rate is above 0: correct or remove it."
+        )
+    rate_dates, dates = _dates(rates), _dates(series)
+    if rate_dates is not None:
+        # A day's rate is known once that date is over, on the market's clock and in UTC.
+        ended, closed = rate_dates, np.minimum(series.time, series.clock()) - 1 if dates is None else dates
+    elif (rates.zone is None) == (series.zone is None):
+        ended, closed = rates.time, series.time
+    else:
+        raise DataError(
+            f"Of {quoted(series.source.symbol)} and the rates {quoted(rates.source.symbol)}, only one says which zone "
+            "its stamps are in. Pass --timezone for the other."
+        )
+    ended = ended + (rates.source.stamp == "start") * (typical_step(rates.time) or DAY)
+    closed = closed + (series.source.stamp == "start") * interval
+    latest = np.searchsorted(ended, closed, "right") - 1
+    return np.where(latest < 0, np.nan, rates.price[latest]), closed - ended[latest]
+
+
+def _dates(series: Series) -> Ints | None:
+    """The stamps as dates, if all are midnights in UTC or on the market's clock."""
+    return next((clock for clock in (series.time, series.clock()) if not (clock % DAY).any()), None)

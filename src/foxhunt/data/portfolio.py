@@ -1,0 +1,201 @@
+"""Many instruments' rows, each cleaned on its own, checked against each other and made into a panel."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.core.errors import ConfigError, DataError
+from foxhunt.data.assemble import continuous, to_series
+from foxhunt.data.cleaning.order import check_alike, check_repeats
+from foxhunt.data.cleaning.resample import resample
+from foxhunt.data.cleaning.symbols import by_instrument
+from foxhunt.data.describe import span_text
+from foxhunt.data.fx import convert
+from foxhunt.data.notes import Notes, listed, quoted
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.readers.specs import read_specs
+from foxhunt.data.readers.universe import Universe
+from foxhunt.data.rows import EXTRA, Rows
+from foxhunt.data.series import Series, Source
+from foxhunt.data.settings import DataSettings, bar_size
+
+_SAME_SIZE = 1.25
+"""Months differ in length, and so do days when the clocks change."""
+
+
+def read_panel(
+    items: list[object],
+    settings: DataSettings,
+    instruments: object,
+    fx: object,
+    known: Mapping[str, Spec],
+    least_rows: int,
+) -> Panel:
+    if settings.symbol is not None:
+        raise ConfigError("--symbol chooses one instrument, and --portfolio takes them all. Leave one flag out.")
+    if settings.resample and bar_size(settings.resample).kind != "time":
+        raise ConfigError(f"--resample {settings.resample} gives instruments no common bars. Use a time, such as 5min.")
+    notes = Notes()
+    specs = {**known, **({} if instruments is None else read_specs(instruments, settings, notes))}
+    universe = Universe(settings, notes)
+    universe.read(items, skipped=(instruments, fx))
+    _check_readable(universe, settings)
+    groups = by_instrument(universe.pieces, specs)
+    series = _long_enough(_cleaned(universe, groups, settings), groups, least_rows, notes)
+    _check_same(series, lambda one: "no zone" if one.zone is None else "a zone", "Pass --timezone for those without.")
+    _check_same(series, lambda one: f"the bar's {one.source.stamp}", "Stamp them alike, or see --stamp.")
+    _check_bar_sizes(series)
+
+    by_case = {symbol.casefold(): spec for symbol, spec in specs.items()}
+    found = {symbol: specs.get(symbol) or by_case.get(symbol.casefold()) for symbol in series}
+    if instruments is not None and (unknown := [symbol for symbol, spec in found.items() if spec is None]):
+        raise DataError(
+            f"The instruments table has no line for {listed(unknown)}. Add one for each, with blank cells for what "
+            "the flags should give, or take those rows out of the data."
+        )
+    terms = tuple(_filled(spec, universe.specs.get(groups[symbol][0])) for symbol, spec in found.items())
+    first = next(iter(series.values())).source
+    source = Source(
+        format=" and ".join(dict.fromkeys(one.source.format for one in series.values())),
+        rows_read=universe.rows_read,
+        files=tuple(universe.files),
+        stamp=first.stamp,
+        symbols=tuple(series),
+    )
+    rates = None if fx is None else _read_rates(fx, settings)
+    panel = convert(Panel(tuple(series.values()), terms, source), rates, settings.currency, notes)
+    return replace(panel, source=replace(source, notes=notes.sentences(), counts=notes.counts(bars=True)))
+
+
+def _read_rates(fx: object, settings: DataSettings) -> dict[str, Series]:
+    spelling = settings.model_dump(include={"portfolio", "timezone", "date_order", "decimal"})
+    universe = Universe(DataSettings(**spelling), Notes(), "currency ccy currencypair name")
+    universe.read([fx])
+    return _cleaned(universe, {symbol: [symbol] for symbol in universe.pieces}, universe.settings)
+
+
+def _check_readable(universe: Universe, settings: DataSettings) -> None:
+    pieces = [rows for own in universe.pieces.values() for rows in own]
+    for rows in pieces:
+        if rows.kind != "bars" and not settings.resample:
+            raise DataError(
+                f"{rows.label} holds {'order books' if rows.kind == 'book' else 'ticks'}, and a portfolio is made of "
+                "bars. Join the rows into bars, as with --resample 1min, or run one instrument without --portfolio."
+            )
+    for name in settings.features if pieces else ():
+        if not any(EXTRA + name in rows.columns for rows in pieces):
+            raise DataError(
+                f"--features names {quoted(name)}, which is not a column of any instrument. Check the name."
+            )
+
+
+def _cleaned(universe: Universe, groups: Mapping[str, list[str]], settings: DataSettings) -> dict[str, Series]:
+    """Each instrument that has a row left. The pieces are given up one by one, to spare memory."""
+    series, notes, joined = {}, {symbol: Notes() for symbol in groups}, 0
+    for symbol, members in groups.items():
+        pieces, own = (
+            [_without_empty(rows) for member in members for rows in universe.pieces.pop(member)],
+            notes[symbol],
+        )
+        try:
+            check_repeats(pieces)
+            rows = continuous(check_alike(pieces, own), settings, own) if pieces else None
+            if rows is None:
+                continue
+            rows = _with_rolls(_with_unadjusted_filled(rows, own))
+            if settings.resample:
+                joined, rows = joined + len(rows), resample(rows, settings.resample, Notes())
+        except (DataError, ConfigError) as error:
+            raise type(error)(f"{quoted(symbol)}: {error}") from None
+        read = sum(map(len, pieces))
+        source = Source(
+            rows.format, read, symbol=symbol, notes=own.sentences(), counts=own.counts(True), stamp=rows.stamp
+        )
+        one = to_series(rows, source)
+        extra = {name: one.extra.get(name, np.full(len(one), np.nan)) for name in settings.features}
+        series[symbol] = replace(one, extra=extra)
+    universe.notes.count("calendar_spreads", sum(len(rows) for own in universe.pieces.values() for rows in own))
+    universe.notes.gather(notes)
+    if joined:
+        bars = sum(map(len, series.values()))
+        universe.notes.say(
+            f"Joined {joined:,} rows into {bars:,} bars of {settings.resample}. The last may be incomplete."
+        )
+    return series
+
+
+def _without_empty(rows: Rows) -> Rows:
+    """In a long table, a column that only other instruments fill is not this one's."""
+    optional = ("open", "high", "low", "volume", "spread", "funding", "unadjusted", "fx_to_account", "roll_gap")
+    return rows.having(
+        **{name: None for name in optional if name in rows.columns and np.isnan(rows.columns[name]).all()}
+    )
+
+
+def _with_unadjusted_filled(rows: Rows, notes: Notes) -> Rows:
+    prices = rows.columns.get("unadjusted")
+    if prices is None or not np.isnan(prices).any():
+        return rows
+    notes.count("missing_unadjusted", np.isnan(prices).sum())
+    return rows.having(unadjusted=pd.Series(prices).ffill().fillna(pd.Series(rows.price())).to_numpy())
+
+
+def _with_rolls(rows: Rows) -> Rows:
+    """A table that is rolled already has a roll_gap at each new contract's first row, and blanks between."""
+    if "contract" in rows.columns or "roll_gap" not in rows.columns:
+        return rows
+    gap = rows.columns["roll_gap"]
+    rolls = ~np.isnan(gap) if np.isnan(gap).any() else gap != 0
+    names = tuple(f"{rows.symbols[0]} ({number + 1})" for number in range(rolls.sum() + 1))
+    return replace(rows.having(contract=np.cumsum(rolls, dtype=np.int32), roll_gap=np.nan_to_num(gap)), symbols=names)
+
+
+def _long_enough(series: dict[str, Series], symbols: Collection[str], least: int, notes: Notes) -> dict[str, Series]:
+    kept = {symbol: one for symbol, one in series.items() if len(one) >= least}
+    if not kept:
+        raise DataError(
+            f"No instrument has the {least:,} rows that a portfolio needs of each: the longest of {len(symbols):,} has "
+            f"{max(map(len, series.values()), default=0):,}. Give a longer history, or check --columns symbol=NAME."
+        )
+    if short := [symbol for symbol in symbols if symbol not in kept]:
+        notes.say(f"Left out {listed(short, 50)}, with fewer than {least:,} rows.")
+    return kept
+
+
+def _check_same(series: Mapping[str, Series], trait: Callable[[Series], str], advice: str) -> None:
+    groups: dict[str, list[str]] = {}
+    for symbol, one in series.items():
+        groups.setdefault(trait(one), []).append(symbol)
+    if len(groups) > 1:
+        sides = ", but ".join(f"those of {listed(symbols, 6)} give {what}" for what, symbols in groups.items())
+        raise DataError(f"The instruments' stamps cannot share a clock: {sides}. {advice}")
+
+
+def _check_bar_sizes(series: Mapping[str, Series]) -> None:
+    """A quiet instrument skips bars, so its size lies between its short steps and its usual one."""
+    steps = {
+        symbol: np.quantile(np.diff(one.time), [0.02, 0.5], method="lower").tolist()
+        for symbol, one in series.items()
+        if len(one) > 10
+    }
+    if not steps:
+        return
+    typical = sorted(steps, key=lambda symbol: steps[symbol][1])[(len(steps) - 1) // 2]
+    least, most = steps[typical]
+    odd = [
+        symbol for symbol, (short, usual) in steps.items() if short > _SAME_SIZE * most or _SAME_SIZE * usual < least
+    ]
+    if odd:
+        sizes = "; ".join(f"{quoted(symbol)} has {span_text(steps[symbol][1])}" for symbol in (*odd[:6], typical))
+        largest = span_text(max(steps[symbol][1] for symbol in (*odd, typical)))
+        raise DataError(
+            f"The instruments' bars differ in size: {sizes}. Give bars of one size, or pass --resample {largest}."
+        )
+
+
+def _filled(spec: Spec | None, beside_bars: Spec | None) -> Spec:
+    """The table's terms, and where it is blank those of the data's own columns."""
+    given = {name: value for name, value in vars(spec or Spec()).items() if value not in (None, "")}
+    return replace(beside_bars or Spec(), **given)

@@ -1,0 +1,221 @@
+"""The rows of many instruments, from long tables, wide ones, or a table for each, sorted out by symbol."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.cleaning.symbols import outright
+from foxhunt.data.notes import Notes, quoted
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.readers.containers import from_frame, read_part
+from foxhunt.data.readers.extract import extract, read_layout
+from foxhunt.data.readers.files import Part, all_parts, is_path, stem
+from foxhunt.data.readers.layout import Layout, settle_time
+from foxhunt.data.readers.lobster import pair_up
+from foxhunt.data.readers.specs import specs_beside_bars
+from foxhunt.data.readers.vendors import Vendor
+from foxhunt.data.roles import PRICES, ROLE_NAMES, SYMBOL_NAMES, explicit_roles, first_named, plain, roles_of
+from foxhunt.data.rows import EXTRA, Rows
+from foxhunt.data.series import Series
+from foxhunt.data.settings import DataSettings
+from foxhunt.data.table import Table, is_text
+
+_FILLER = (
+    r"(\d+ ?(s|sec|m|min|minute|h|hr|hour|d|day|w|wk|week)s?|[mhdw]\d\d?|(19|20)\d\d([-_]?\d\d){0,2}|q[1-4]|to"
+    r"|part[-_]?\d+|\(\d+\)|daily|hourly|weekly|minute|day|eod|intraday"
+    r"|data|prices?|bars|ohlcv?|history|historical|adjusted|full)"
+)
+"""What a file's name may hold beside its symbol."""
+
+
+def is_by_symbol(item: object) -> bool:
+    """Whether this is a dict of each symbol's data, and not a dict of one table's columns."""
+
+    def is_data(symbol: object, value: object) -> bool:
+        if isinstance(value, pd.Series):
+            return isinstance(value.index, pd.DatetimeIndex) and plain(str(symbol)) != "close"
+        if isinstance(value, list | tuple):
+            return bool(value) and all(is_path(piece) and Path(piece).exists() for piece in value)
+        return is_path(value) or isinstance(value, Series | pd.DataFrame) or hasattr(type(value), "schema")
+
+    return isinstance(item, Mapping) and bool(item) and all(is_data(*pair) for pair in item.items())
+
+
+@dataclass
+class Universe:
+    """Gathers what is read."""
+
+    settings: DataSettings
+    notes: Notes
+    symbol_names: str = SYMBOL_NAMES
+    """What a symbol column may be called, beside the usual names."""
+    pieces: dict[str, list[Rows]] = field(default_factory=dict)
+    specs: dict[str, Spec] = field(default_factory=dict)
+    """From columns beside the bars."""
+    files: list[str] = field(default_factory=list)
+    rows_read: int = 0
+
+    def read(self, items: list[object], skipped: tuple[object, ...] = ()) -> None:
+        """`skipped` are the job's other tables, which may lie in the same folder."""
+        others = {Path(path).expanduser().resolve() for path in skipped if is_path(path)}
+        parts = [p for p in all_parts(filter(is_path, items)) if p.path is None or p.path.resolve() not in others]
+        folders = len({Path(part.label).parent for part in parts}) > 1
+        for part in pair_up(parts):
+            if isinstance(part, tuple):
+                raise DataError(
+                    f"{part[0].label} holds order books. A portfolio is made of bars: leave out --portfolio."
+                )
+            self._add(self._table(part), _symbol_of(part, folders), alone=len(parts) == 1)
+        for number, item in enumerate(items, 1):
+            if isinstance(item, Mapping) and is_by_symbol(item):
+                for symbol, data in item.items():
+                    for table in self._tables(data, f"The table of {quoted(symbol)}"):
+                        self._add_one(table, str(symbol).strip())
+            elif not is_path(item):
+                for table in self._tables(item, "The table" if len(items) == 1 else f"Table {number}"):
+                    self._add(table, "", alone=len(items) == 1)
+
+    def _table(self, part: Part) -> Table:
+        self.files.append(part.label)
+        return read_part(part, self.settings, self.notes)
+
+    def _tables(self, data: object, label: str) -> Iterator[Table]:
+        if isinstance(data, Series | Panel):
+            raise DataError(f"{label} is loaded already. For a portfolio, pass the files or tables that it came from.")
+        if isinstance(data, list | tuple):
+            yield from (table for piece in data for table in self._tables(piece, label))
+        elif is_path(data):
+            yield from map(self._table, all_parts([data]))
+        else:
+            yield from_frame(data, label)
+
+    def _add_one(self, table: Table, symbol: str) -> None:
+        """A table that the user has named. Only contracts of that root keep the symbols that they have in it."""
+        for rows in _split(self._extract(table)):
+            contract = outright(rows.symbols[0])
+            self._keep(rows if contract and contract["root"] == symbol else replace(rows, symbols=(symbol,)))
+
+    def _add(self, table: Table, file_symbol: str, alone: bool) -> None:
+        if table.tickers:
+            columns: dict[str, list[int]] = {"": []}
+            for i, ticker in enumerate(table.tickers):
+                columns.setdefault(ticker, []).append(i)
+            shared = columns.pop("")
+            for own in columns.values():
+                self._keep(self._listed(self._extract(table.select(shared + own))))
+            return
+        chosen = explicit_roles(table, self.settings.columns)
+        column = chosen["symbol"] if "symbol" in chosen else self._symbol_column(table)
+        if column is None and (layout := _wide_layout(table, chosen, alone)):
+            wide, _ = read_layout(layout, self.settings, self.notes)
+            self.notes.say("Read each column as the closes of one instrument.")
+            for key, i in layout.features.items():
+                closes = {"time": wide.time, "close": wide.columns[EXTRA + key]}
+                self.rows_read += len(wide)
+                self._keep(self._listed(replace(wide, columns=closes, symbols=(table.names[i].strip(),))))
+            return
+        if column is not None:
+            specs, used = specs_beside_bars(table, column, self.settings, self.notes)
+            self.specs |= specs
+            # Under these names the columns are neither missed nor reported as unused.
+            renamed = dict.fromkeys(used - {column}, "") | ({} if "symbol" in chosen else {column: "symbol"})
+            kept = set(map(plain, self.settings.features))
+            names = [name if plain(name) in kept else renamed.get(i, name) for i, name in enumerate(table.names)]
+            table = replace(table, names=names)
+        rows = self._extract(table)
+        if rows.symbols == ("",):
+            if not file_symbol:
+                raise DataError(
+                    f"{table.label} does not say which instrument it holds. Name its symbol column with "
+                    "--columns symbol=NAME, or pass a dict of tables by symbol."
+                )
+            self.notes.say("Took the symbols from the files' names.")
+            rows = replace(rows, symbols=(file_symbol,))
+        for own_rows in _split(rows):
+            self._keep(own_rows)
+
+    def _symbol_column(self, table: Table) -> int | None:
+        """In a wide table, SYM and COIN are symbols themselves."""
+        names = [
+            name if (is_text(column) and not _is_price(table.first(i))) or not name.isupper() or len(name) > 4 else ""
+            for i, (name, column) in enumerate(zip(table.names, table.columns, strict=True))
+        ]
+        return first_named(names, f"{ROLE_NAMES['symbol']} {self.symbol_names}")
+
+    def _extract(self, table: Table) -> Rows:
+        """A feature that this table lacks is left to the others."""
+        names = set(map(plain, table.names))
+        features = tuple(name for name in self.settings.features if plain(name) in names or name.isdecimal())
+        rows, count = extract(table, self.settings.model_copy(update={"features": features}), self.notes)
+        self.rows_read += count
+        return rows
+
+    def _listed(self, rows: Rows) -> Rows:
+        """Where instruments share the lines of a table, a blank is no row."""
+        listed = rows.take(~np.isnan(rows.price()))
+        self.rows_read -= len(rows) - len(listed)
+        return listed
+
+    def _keep(self, rows: Rows) -> None:
+        if rows.symbols[0]:
+            self.pieces.setdefault(rows.symbols[0], []).extend([rows] if len(rows) else [])
+        else:
+            self.notes.count("missing_symbol", len(rows))
+
+
+def _is_price(value: object) -> bool:
+    return value is None or bool(re.fullmatch(r"[-+]?\d+[.,]\d+", str(value)))
+
+
+def _split(rows: Rows) -> Iterator[Rows]:
+    """Each symbol's rows, in the order in which they were read."""
+    if "symbol" not in rows.columns:
+        yield rows
+        return
+    order = np.argsort(rows.columns["symbol"], kind="stable")
+    ends = np.cumsum(np.bincount(rows.columns["symbol"], minlength=len(rows.symbols)))
+    for symbol, own in zip(rows.symbols, np.split(order, ends[:-1]), strict=True):
+        yield replace(rows.having(symbol=None).take(own), symbols=(symbol,))
+
+
+def _wide_layout(table: Table, chosen: dict[str, int | None], alone: bool) -> Layout | None:
+    """For a time column beside a column of closes for each symbol. C, V, T and LOW are tickers as well as roles."""
+    meanings = [roles_of(name) for name in table.names]
+    spelled = [
+        roles if len(name) > 3 or not name.isascii() else set()
+        for name, roles in zip(table.names, meanings, strict=True)
+    ]
+    played, known = set().union(*meanings), sum(map(bool, meanings))
+    prices = any(role.endswith("close") or "price" in role for roles in spelled for role in roles)
+    terse = (set(PRICES) <= played and 3 * known >= len(meanings)) or all(
+        roles or not name for name, roles in zip(table.names, meanings, strict=True)
+    )
+    if prices or terse or chosen.keys() - {"time", "date", "symbol"}:
+        return None
+    roles = {role: i for i, found in reversed(list(enumerate(spelled))) for role in found & {"time", "date"}}
+    roles |= {role: i for role, i in chosen.items() if i is not None}
+    names = [plain(name) for name in table.names]
+    settle_time(table, roles, names, chosen, Vendor(""))
+    closes = {f"close {i}": i for i, name in enumerate(table.names) if name and i not in roles.values()}
+    if len(closes) < (1 if alone else 2):
+        return None
+    first = min(closes.values())
+    names[first] = "close"
+    return Layout(table, Vendor(""), "bars", roles | closes | {"close": first}, names, closes)
+
+
+def _symbol_of(part: Part, folders: bool) -> str:
+    """AAPL from aapl_1d.csv.gz or 2024_AAPL.csv, and among several `folders` from AAPL/2024.csv."""
+    name = stem(part.name)
+    if outright(name):
+        return name
+    name = re.sub(rf"(?i)([-_ ,]+{_FILLER})+$", "", name)
+    name = re.sub(rf"(?i)^({_FILLER}[-_ ]+)+", "", name)
+    if folders and re.fullmatch(rf"(?i){_FILLER}|[\da-f]{{32}}-\d+", name):
+        name = Path(part.label).parent.name.removeprefix("symbol=").removeprefix("ticker=")
+    return name.upper()
