@@ -1,6 +1,5 @@
 """Other views of a series: a stretch of its rows, and a plain table that `load` reads back."""
 
-from dataclasses import fields, replace
 from datetime import date
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.core.errors import ConfigError
+from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.series import Series
 
 RowOrTime = int | np.integer | str | date | np.datetime64 | None
@@ -15,18 +15,34 @@ RowOrTime = int | np.integer | str | date | np.datetime64 | None
 
 def head(series: Series, rows: int) -> Series:
     """The first `rows` rows."""
-
-    def cut(part: Any) -> Any:
-        arrays = {field.name: getattr(part, field.name) for field in fields(part)}
-        return replace(part, **{name: a[:rows] for name, a in arrays.items() if isinstance(a, np.ndarray)})
-
-    extra = {name: values[:rows] for name, values in series.extra.items()}
-    return replace(
-        cut(series), bars=series.bars and cut(series.bars), book=series.book and cut(series.book), extra=extra
-    )
+    return series.take(slice(rows))
 
 
-def to_frame(series: Series) -> pd.DataFrame:
+def between(series: Series, first: int | None, stop: int | None) -> Series:
+    """The rows with `first <= time < stop`, in nanoseconds. None leaves that end open."""
+    return series.between(first, stop)
+
+
+def to_frame(data: Series | Panel) -> pd.DataFrame:
+    """A panel's is a long table, which holds its specs, rolls and exchange rates too."""
+    if isinstance(data, Series):
+        return _table(data)
+    tables = [_instrument_table(series, spec) for series, spec in zip(data.series, data.specs, strict=True)]
+    table = pd.concat(tables, ignore_index=True)
+    closes_only = all(table[name].equals(table["close"]) for name in ("open", "high", "low"))
+    return table.drop(columns=["open", "high", "low"]) if closes_only else table
+
+
+def _instrument_table(series: Series, spec: Spec) -> pd.DataFrame:
+    gap = None if series.roll_gap is None else np.where(series.rolls(), series.roll_gap, np.nan)
+    more = {"unadjusted": series.unadjusted, "fx_to_account": series.fx, "roll_gap": gap}
+    more |= {name: value for name, value in vars(spec).items() if value != ""}
+    table = _table(series).assign(**{name: values for name, values in more.items() if values is not None})
+    table.insert(1, "symbol", series.source.symbol)
+    return table
+
+
+def _table(series: Series) -> pd.DataFrame:
     columns: dict[str, Any] = {"time": series.stamps()}
     if bars := series.bars:
         columns |= {"open": bars.open, "high": bars.high, "low": bars.low, "close": series.price}
