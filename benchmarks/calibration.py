@@ -20,7 +20,7 @@ from foxhunt.evidence.findings import examine
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.verdict import judge
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import resolve_rules
+from foxhunt.market.resolve import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 
@@ -79,7 +79,7 @@ def verdict_of(series, target, rng):
     backtests = [Backtest(venue, range(a, b), rules.lot(series.price[a])) for a, b in itertools.pairwise(edges)]
     traded = [(backtest, backtest.follow(target[backtest.rows.start : backtest.rows.stop])) for backtest in backtests]
     settings = EvidenceSettings()
-    found = examine(settings, series, traded, (10, 30, 100), 1, rng)
+    found = examine(settings, traded, (10, 30, 100), 1, rng)
     return {
         "markets": 1,
         "edge": judge(settings, found).word == "edge",

@@ -65,7 +65,7 @@ def main():
 
     from foxhunt.data.load import load
     from foxhunt.market.backtest import Backtest
-    from foxhunt.market.rules import resolve_rules
+    from foxhunt.market.resolve import resolve_rules
     from foxhunt.market.settings import MarketSettings, RiskSettings
     from foxhunt.market.venue import Venue
 

@@ -64,12 +64,12 @@ class Task:
             features.described,
             fold,
             classes,
-            class_frequencies(classes, fold.train, HORIZONS),
+            class_frequencies(classes, [fold.train], HORIZONS),
         )
 
     def rows(self, column):
         """The labelled training, validation and test rows of one horizon."""
-        return [labelled_rows(self.classes[:, column], part, HORIZONS[column]) for part in self.fold]
+        return [labelled_rows(self.classes[:, column], [part], HORIZONS[column]) for part in self.fold]
 
     def losses(self, column, probabilities):
         """The log loss of each test row, from probabilities for those rows or one triple for all."""
@@ -195,7 +195,7 @@ def random_walks(count, device):
         given = (DEFAULTS, observed, series.price, series.rolls(), folds)
         ensembles = fit(*given, seed, Trainer([device]))
         parts = [
-            forecast(DEFAULTS, ensemble, observed, fold.test.stop, device).probabilities[fold.test.start :]
+            forecast(DEFAULTS, ensemble, observed, fold.test.stop, device).probabilities
             for ensemble, fold in zip(ensembles, folds, strict=True)
         ]
         entries.append([entry["forecaster"] for entry in skill.score_forecasts(*given, ensembles, parts)["horizons"]])

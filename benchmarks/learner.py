@@ -14,6 +14,8 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from foxhunt.market.portfolio import Portfolio
+
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
@@ -23,9 +25,8 @@ import pandas as pd
 from foxhunt.core.devices import find_devices
 from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.features.feature_set import Features
-from foxhunt.market.rules import resolve_rules
+from foxhunt.market.resolve import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
-from foxhunt.market.venue import Venue
 from foxhunt.nn.precision import fastest_precision
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.training_set import outline
@@ -40,10 +41,14 @@ def workload(agents, updates, precision):
     lacking = INPUTS - FORECASTS - 1 - len(Features.of(series).names)
     series = replace(series, extra={f"noise{index}": rng.normal(size=ROWS) for index in range(lacking)})
     features, folds = Features.of(series), walk_forward(ROWS, SplitSettings(folds=1), 100)
-    venue = Venue(series, resolve_rules(MarketSettings(), RiskSettings(), series, folds[0].train.stop)[0])
+    portfolio = Portfolio.of_one(
+        series, resolve_rules(MarketSettings(), RiskSettings(), series, folds[0].train.stop)[0]
+    )
     settings = TraderSettings(seeds=agents, updates_per_epoch=updates, width=256, replay=2**18)
     forecasts = rng.normal(size=(1, ROWS, FORECASTS)).astype(np.float32)
-    return outline(settings, venue, features, features.history(series), FORECASTS, folds, 0, precision).given(forecasts)
+    return outline(settings, portfolio, features, features.history(series), FORECASTS, folds, 0, precision).given(
+        forecasts
+    )
 
 
 def foxhunt_rate(agents, updates, device, precision):

@@ -19,7 +19,8 @@ from foxhunt.config import configure
 from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.features.feature_set import WARM_UP, Features
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import resolve_rules
+from foxhunt.market.portfolio import Portfolio
+from foxhunt.market.resolve import resolve_rules
 from foxhunt.market.venue import Venue
 from foxhunt.trader import committee
 from foxhunt.trader.inputs import raw_inputs, standardise, touch_cost
@@ -81,7 +82,9 @@ if __name__ == "__main__":
         return target @ best.drift[fold.test] - FEE * np.abs(np.diff(target)).sum()
 
     began = time.perf_counter()
-    training_set = outline(config.trader, venue, features, observed, 0, [fold], 0, "float32").given(none)
+    training_set = outline(
+        config.trader, Portfolio.of_one(series, rules), features, observed, 0, [fold], 0, "float32"
+    ).given(none)
     (trained,), data = committee.fit(training_set, Trainer(cpu)), training_set.data
     ours, most = time.perf_counter() - began, expected(best.target[fold.test])
     cost = touch_cost(data.transitions.seen.cost) * data.unit

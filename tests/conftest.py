@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import jax
 import pytest
 from hypothesis import settings
-from markets import TINY, TINY_BOOK, tiny_bars
+from markets import TINY, TINY_BOOK, TINY_PORTFOLIO, tiny_bars, tiny_panel
 
 import foxhunt
 from foxhunt.core.devices import set_xla_flags
@@ -58,3 +58,11 @@ def book_run(tmp_path_factory):
     """A tiny run on a book whose imbalance predicts the next move. Leave its folder as it is."""
     data = foxhunt.simulate(edge="imbalance", rows=30_000)
     return SimpleNamespace(data=data, run=foxhunt.run(data, tmp_path_factory.mktemp("book") / "run", config=TINY_BOOK))
+
+
+@pytest.fixture(scope="session")
+def portfolio_run(tmp_path_factory):
+    """A tiny run on a panel with a strong planted edge. `tables` are options. Leave its folder as it is."""
+    data, tables = tiny_panel()
+    run = foxhunt.run(data, tmp_path_factory.mktemp("portfolio") / "run", config=TINY_PORTFOLIO, **tables)
+    return SimpleNamespace(data=data, tables=tables, run=run)

@@ -11,7 +11,8 @@ from foxhunt.evidence.baselines import linear_forecast
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.features.feature import Observation
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import resolve_rules
+from foxhunt.market.portfolio import Portfolio
+from foxhunt.market.resolve import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 from foxhunt.training.splits import Fold
@@ -48,7 +49,9 @@ def fold_results(series, target, folds=2, start=0, seeds=(), signal=None, rest=N
         ledger = backtest.follow(target[first:stop], None if rest is None else rest[first:stop])
         by_seed = [backtest.follow(orders[first:stop]) for orders in seeds]
         bands = {"forecast_band": (30, signal[first : stop : rules.grid.decide_every])}
-        if (linear := linear_forecast(backtest, fold, observed, 30)) is not None:
+        if (
+            linear := linear_forecast(Portfolio.of_one(series, rules), fold, observed, 30, backtest.decision_rows)
+        ) is not None:
             bands["linear_band"] = (30, linear)
         results.append(FoldResult(backtest, ledger, fold, by_seed, in_sample, bands))
     return results

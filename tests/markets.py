@@ -1,11 +1,12 @@
 """Small hand-made markets for tests."""
 
 import numpy as np
+import pandas as pd
 
 import foxhunt
 from foxhunt.data.series import Bars, Book, Series, Source
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.rules import resolve_rules
+from foxhunt.market.resolve import resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 from foxhunt.trader.policy import acting_values
@@ -64,3 +65,23 @@ def evaluate(settings, network, scales, x):
 def cash_of(fills, multiplier=1.0):
     """What the fills alone say was earned, given that they end flat."""
     return float(-(fills.units * fills.price).sum() * multiplier - fills.fee.sum())
+
+
+TINY_PORTFOLIO = TINY | {
+    "data": {"portfolio": True, "features": ["carry"]},
+    "market": {"fee_bps": 1.0, "slippage_bps": 0.5, "capital": 1e7},
+}
+
+
+def tiny_panel(**changes):
+    """A ragged long table with a strong edge, and its instruments and rates: two are futures, and one is in euros."""
+    given = {"instruments": 8, "rows": 1500, "ragged": True, "strength": 0.08, "persistence": 0.97} | changes
+    table, rng = foxhunt.simulate(**given), np.random.default_rng(0)
+    terms = table.groupby("symbol", as_index=False).asset_class.first().assign(currency="USD").set_index("symbol")
+    terms.loc[["S001", "S003"], ["multiplier", "fee_per_unit", "rolls_per_year", "quantity_step"]] = [50, 0.5, 4, 1]
+    terms.loc["S003", "currency"] = "EUR"
+    table = table.drop(columns="asset_class").assign(unadjusted=table.close, carry=rng.normal(size=len(table)))
+    table.loc[table.symbol == "S001", "close"] -= 150
+    days = table.time.drop_duplicates().sort_values()
+    rates = pd.DataFrame({"time": days, "EURUSD": 1.2 * np.exp(np.cumsum(rng.normal(0, 0.005, len(days))))})
+    return table, {"instruments": terms.reset_index(), "fx": rates}

@@ -15,7 +15,7 @@ from foxhunt.data import load as reading
 from foxhunt.data.describe import describe
 from foxhunt.data.panel import Panel
 from foxhunt.data.series import Series
-from foxhunt.data.views import RowOrTime, first_row, to_frame
+from foxhunt.data.views import RowOrTime, first_row, period, to_frame
 from foxhunt.store.folder import require_free
 from foxhunt.workflows.results import Run
 
@@ -36,7 +36,7 @@ def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series | 
     settings of reading, such as `symbol`, `timezone`, `resample` and `features`. With `portfolio`, `data` may also
     be a dict by symbol, and `instruments` and `fx` are paths or tables.
     """
-    tables, options = _split_tables(options)
+    tables, options = reading.split_tables(data, options)
     return reading.load(data, data_settings(config, options), **tables)
 
 
@@ -60,7 +60,7 @@ def run(
     `config` is a TOML file or a dict laid out like one. `options` override it, and are named as the command's flags:
     `preset`, `seed`, `seeds`, `folds`, `fee_bps`, `slippage_bps`, `capital`, `device`, and so on.
     """
-    return _train("run", data, configure(config, **options), Path(out), resume, overwrite, progress)
+    return _train("run", data, config, options, Path(out), resume, overwrite, progress)
 
 
 def forecast(
@@ -74,7 +74,7 @@ def forecast(
     **options: Any,
 ) -> Run:
     """`run` for the forecaster alone: its out-of-sample forecasts and their scores, with no trading."""
-    return _train("forecast", data, configure(config, **options), Path(out), resume, overwrite, progress)
+    return _train("forecast", data, config, options, Path(out), resume, overwrite, progress)
 
 
 def demo(
@@ -92,17 +92,19 @@ def demo(
     given = read_settings(config)
     if options.get("preset") is None:
         given.setdefault("preset", "quick")
-    settings = configure(merge({"market": _DEMO_COSTS}, given), **options)
+    settings = merge({"market": _DEMO_COSTS}, given)
     market = BarMarket()
     series = market.series()
 
     def best_strategy(results: "list[FoldResult]") -> dict[str, Any]:
-        costs = results[0].backtest.venue.rules.instrument
-        target = market.best_strategy(series, costs.taker_rate + costs.slippage_rate).target
-        net = sum(result.backtest.follow(target[result.ledger.rows]).net.sum() for result in results)
-        return {"best_strategy": {"net_return": float(net)}}
+        backtests = [result.backtest.legs[0] for result in results]
+        costs, first = backtests[0].rules.instrument, series.time.searchsorted(backtests[0].data.time[0])
+        target = market.best_strategy(series, costs.taker_rate + costs.slippage_rate).target[first:]
+        return {
+            "best_strategy": {"net_return": float(sum(one.follow(target[one.rows]).net.sum() for one in backtests))}
+        }
 
-    return _train("run", series, settings, Path(out), resume, overwrite, progress, best_strategy)
+    return _train("run", series, settings, options, Path(out), resume, overwrite, progress, best_strategy)
 
 
 def simulate(
@@ -177,6 +179,7 @@ def predict(
 
     if holdout and start is not None:
         raise ConfigError("--holdout and --start both say where to begin. Choose one.")
+    tables, options = reading.split_tables(data, options)
     folder, (model, settings, _) = Path(run), open_model(run, max_units, **options)
     model = replace(model, forecaster=model.forecaster.model_copy(update={"kernel": "auto"}))
     _require_new(out, overwrite)
@@ -184,7 +187,7 @@ def predict(
         require_free(Path(report), resume=False, overwrite=overwrite)
         if Path(report).resolve() == folder.resolve():
             raise ConfigError("--report names the run's own folder, whose model it would replace. Choose another.")
-    series = reading.load(data, settings)
+    series = reading.load(data, settings, known=model.universe.specs if model.universe else {}, **tables)
     if (folder / "model.json").exists() and (folder.resolve().parent / "config.toml").exists():
         folder = folder.resolve().parent
     config = configure(folder / "config.toml") if (folder / "config.toml").exists() else Config()
@@ -200,37 +203,34 @@ def predict(
             warnings.warn(f"Earlier trials on these rows are not counted. {error}", DataWarning, stacklevel=2)
         if look.note:
             warnings.warn(look.note, DataWarning, stacklevel=2)
-    prediction = Prediction(model, series, look.first_row, find_devices(configure(device=device).device)[0])
+    prediction = Prediction(model, series, look.first_row, find_devices(configure(device=device).device)[0], config)
     for text in prediction.warnings:
         warnings.warn(text, DataWarning, stacklevel=2)
     if out is not None:
         write_table(Path(out), prediction.tested.decisions)
     if report is not None:
-        prediction.write_report(Path(report), config, look, overwrite)
+        prediction.write_report(Path(report), look, overwrite)
     return prediction.tested.decisions
 
 
 def _train(
     command: Literal["run", "forecast"],
     data: Any,
-    config: Config,
+    source: ConfigSource,
+    options: dict[str, Any],
     folder: Path,
     resume: bool,
     overwrite: bool,
     progress: bool,
     addendum: "Addendum | None" = None,
 ) -> Run:
+    tables, options = reading.split_tables(data, options)
+    config = configure(source, **options)
     require_free(folder, resume=resume, overwrite=overwrite)
-    series = reading.load(data, config.data)
+    series = period(reading.load(data, config.data, **tables), config.split.start, config.split.end)
     from foxhunt.workflows.run import Request, execute_run
 
     return execute_run(command, series, config, Request(folder, resume, overwrite, progress, addendum))
-
-
-def _split_tables(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options that are tables in memory, as keywords of `reading.load`, and the rest, which are settings."""
-    names = [name for name in ("instruments", "fx") if not isinstance(options.get(name), str | os.PathLike | None)]
-    return {name: options[name] for name in names}, {name: v for name, v in options.items() if name not in names}
 
 
 def _require_new(out: PathLike | None, overwrite: bool) -> None:

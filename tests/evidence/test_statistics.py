@@ -7,11 +7,13 @@ from judged import fold_results, judged, slow, walk
 from markets import FREE, backtest, bars
 from scipy.signal import lfilter
 
+from foxhunt.data.hours import rows_per_year
 from foxhunt.evidence import baselines, metrics, significance
 from foxhunt.evidence.beta import count_bets, shadow
 from foxhunt.evidence.leaks import find_leaks
-from foxhunt.evidence.span import measure, rows_per_year
+from foxhunt.evidence.span import measure
 from foxhunt.features.feature import Observation
+from foxhunt.market.portfolio import Portfolio
 
 
 @pytest.mark.parametrize(("trials", "expected"), [(100, 0.900397), (46, 0.950502)])
@@ -142,7 +144,15 @@ def test_the_linear_forecast_never_sees_the_test_rows():
     forecasts = []
     for series in (walk(moves), walk(np.append(moves[:2000], -5 * moves[2000:]))):
         (result,) = fold_results(series, np.zeros(3000), folds=1, start=2000)
-        forecasts.append(baselines.linear_forecast(result.backtest, result.fold, observed, 30))
+        forecasts.append(
+            baselines.linear_forecast(
+                Portfolio.of_one(result.backtest.data, result.backtest.rules),
+                result.fold,
+                observed,
+                30,
+                result.backtest.decision_rows,
+            )
+        )
     assert np.array_equal(*forecasts)
     assert forecasts[0].any()
 

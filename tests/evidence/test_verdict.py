@@ -81,7 +81,7 @@ def test_luck_seldom_passes_on_drifting_markets():
         rng = np.random.default_rng(seed)
         series = walk(rng.standard_normal(2000) + 0.15)
         traded = [(r.backtest, r.ledger) for r in fold_results(series, 1.0 * (slow(rng, 2000, 10) > -0.5), folds=1)]
-        found = examine(QUICK, series, traded, (10,), 1, rng)
+        found = examine(QUICK, traded, (10,), 1, rng)
         words.append(judge(QUICK, found).word)
         significant += found.profit.low > 0
     assert significant >= 36

@@ -33,7 +33,7 @@ def test_labels_run_from_price_to_price_and_stop_at_boundaries():
 
 def test_frequencies_count_only_labels_that_end_inside_the_part():
     classes = np.array([[UP], [SKIP], [UP], [DOWN], [FLAT], [FLAT], [FLAT]], np.int8)
-    np.testing.assert_allclose(class_frequencies(classes, range(6), (2,)), [[2 / 6, 1 / 6, 3 / 6]])
+    np.testing.assert_allclose(class_frequencies(classes, [range(6)], (2,)), [[2 / 6, 1 / 6, 3 / 6]])
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_score_forecasts_joins_the_folds_test_rows():
     observed, folds = Observation(x, np.ones(rows), np.ones(rows)), walk_forward(rows, SplitSettings(folds=2), 5)
     ensembles = [blank(settings, 2)._replace(frequencies=np.array([[0.5, 0, 0.5]] * 2) + 1e-9)] * 2
     up = 0.1 + 0.8 * np.stack([np.roll(price, -h) > price for h in settings.horizons], 1)
-    forecasts = [np.stack([1 - up, 0 * up, up], -1)[fold.test] for fold in folds]
+    forecasts = [np.stack([1 - up, 0 * up, up], -1)] * 2
 
     def scores():
         result = skill.score_forecasts(settings, observed, price, boundary, folds, ensembles, forecasts)

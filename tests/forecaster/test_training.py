@@ -55,7 +55,7 @@ def forecast(ensemble, observed, stop=ROWS, cross_fit=None):
 
 
 def scores(ensembles, observed, price):
-    parts = [forecast(e, observed).probabilities[fold.test] for e, fold in zip(ensembles, FOLDS, strict=True)]
+    parts = [forecast(e, observed).probabilities for e in ensembles]
     return score_forecasts(SETTINGS, observed, price, NO_BOUNDARY, FOLDS, ensembles, parts)["horizons"]
 
 
@@ -177,7 +177,7 @@ def test_a_member_learns_every_label_but_those_that_touch_its_block_or_leave_the
     @partial(jax.vmap, in_axes=(0, None, None))
     @partial(jax.vmap, in_axes=(None, 0, None))
     def visit(member, step, data):
-        rows, limit = training_rows(settings, member, step)
+        rows, limit, _ = training_rows(settings, member, step)
         return rows, gather(settings, member, data, rows, limit).targets.known[..., 2, 0]
 
     for index, (rows, known) in enumerate(zip(*jax.device_get(visit(members, jnp.arange(200), data)), strict=True)):
@@ -226,7 +226,7 @@ def test_c_scales_the_update_itself():
 
     @jax.jit
     def update(ratios, data):
-        batch = gather(SETTINGS, member, data, *training_rows(SETTINGS, member, state.step))
+        batch = gather(SETTINGS, member, data, *training_rows(SETTINGS, member, state.step)[:2])
         after, record = one.learner.step(
             state._replace(head_ratios=state.head_ratios._replace(value=ratios)), member, batch
         )

@@ -10,6 +10,7 @@ import pytest
 from markets import tiny_bars
 
 import foxhunt
+from foxhunt.config import Config
 from foxhunt.core.devices import find_devices
 from foxhunt.data.series import MINUTE, SECOND
 from foxhunt.data.views import head, to_frame
@@ -25,7 +26,7 @@ OUTLOOK = ["disagreement", "q05", "q25", "q50", "q75", "q95"]
 class Replay:
     def __init__(self, run, series, start):
         self.run, self.series, self.start = run, series, start
-        traded = Prediction(run.model, series, start, find_devices("cpu")[0]).tested
+        traded = Prediction(run.model, series, start, find_devices("cpu")[0], Config()).tested
         self.decisions, self.ledger = traded.decisions, traded.result.ledger
         table = to_frame(series)
         if series.roll_gap is not None:

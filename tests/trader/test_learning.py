@@ -9,6 +9,7 @@ from scipy import signal, stats
 from foxhunt.data.synthetic.bars import BarMarket
 from foxhunt.data.synthetic.book import BookMarket
 from foxhunt.features.feature_set import Features
+from foxhunt.market.portfolio import Portfolio
 from foxhunt.nn.precision import fastest_precision
 from foxhunt.trader import committee, replay
 from foxhunt.trader.data import observe
@@ -32,7 +33,9 @@ class Trained(Watcher):
         self.backtest = backtest(series, rows=self.fold.test, **{"slippage_bps": 0} | market)
         features, none = Features.of(series), np.zeros((1, len(series), 0), np.float32)
         seen, precision = (features, features.history(series)), precision or fastest_precision(DEVICE)
-        training_set = outline(self.settings, self.backtest.venue, *seen, 0, [self.fold], 0, precision).given(none)
+        training_set = outline(
+            self.settings, Portfolio.of_one(series, self.backtest.rules), *seen, 0, [self.fold], 0, precision
+        ).given(none)
         self.learner, self.members, self.data = training_set
         (self.committee,) = committee.fit(training_set, Trainer([DEVICE], self))
         self.network, member = jax.tree.map(lambda leaf: leaf[0], (self.committee.networks, self.members))

@@ -114,7 +114,7 @@ def test_validation_keeps_a_later_checkpoint_unless_one_from_halfway_on_is_clear
 def fitted_weights(x, forecasts, move, bar=3.5):
     """Where training leads the direction: the posterior mean."""
     ones = np.ones(len(move))
-    scales = find_scales(x, forecasts, ones, ones, move, 1, bar)
+    scales = find_scales(x, forecasts, ones, ones, move, np.arange(len(move)), TraderSettings(relevance=bar))
     inputs = np.column_stack([x, forecasts, 0 * ones, ones])
     return scales.basis @ scales.basis.T @ inputs.T @ move / len(move)
 

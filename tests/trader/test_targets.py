@@ -31,7 +31,7 @@ def targets(*, closing=False, hindsight=True, action=2):
     seen = Offers(jnp.full((2, 2, 1), 0.2), jnp.full((2, 2, 1), 9.0), jnp.array([[-0.1, -0.05]] * 2))
     holding, through = jnp.array([[0.01, 0.02]] * 2), jnp.array([[False, True]] * 2)
     market = Transitions(jnp.array([3.0, 0]), holding, jnp.array([False, closing]), seen, seen, None, through, None)
-    data = TraderData(None, None, jnp.array([1.0, 0.5]), None, market)
+    data = TraderData(None, None, jnp.array([1.0, 0.5]), None, market, None, None)
     member = Member(0, 0, 0, None, None, 1.0, Scales(0, 1, jnp.eye(3), 0, 0.1))
     steps = Steps(jnp.array([0]), jnp.array([0.0]), jnp.array([action]), jnp.array([1]))
     learning = Values(jnp.array([[0.15, 0, -0.15]]), jnp.full((1, 3, 3), -1.0))

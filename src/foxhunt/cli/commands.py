@@ -77,7 +77,7 @@ def run(
     """Train walk-forward, and judge the result out of sample after costs.
 
     Args:
-        data: Files, folders or globs of one instrument.
+        data: Files, folders or globs: of one instrument, or with --portfolio of many.
         out: The run folder to write.
     """
     _show(foxhunt.run(list(data), out, progress=True, **options(training, trading, reading)))
@@ -88,7 +88,7 @@ def forecast(*data: str, out: Path, training: Training | None = None, reading: R
     """Train and score the forecaster alone.
 
     Args:
-        data: Files, folders or globs of one instrument.
+        data: Files, folders or globs: of one instrument, or with --portfolio of many.
         out: The folder to write.
     """
     _show(foxhunt.forecast(list(data), out, progress=True, **options(training, reading)))
@@ -112,7 +112,7 @@ def predict(
 
     Args:
         run: A run folder.
-        data: Files, folders or globs of one instrument.
+        data: Files, folders or globs: of one instrument, or with --portfolio of many.
         out: The Parquet or CSV file for the decisions.
         report: A folder for the evidence and the report.
         start: The row number or time to start trading at. Earlier rows warm the model up.

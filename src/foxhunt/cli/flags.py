@@ -59,8 +59,14 @@ class Training:
     """The same seed, data, settings and device give the same result."""
     folds: int | None = None
     """Walk-forward folds."""
+    start: str | None = None
+    """Leave out the rows before this date or time."""
+    end: str | None = None
+    """Leave out the rows after this date or time."""
+    test_from: str | None = None
+    """Test on the rows from this date or time on. By default on the last 40% of them."""
     horizons: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=True)] = None
-    """Rows ahead to forecast. By default 10 30 100."""
+    """Rows ahead to forecast. By default 10 30 100, and 10 30 60 for a portfolio."""
     device: Device | None = None
     """By default a GPU if there is one."""
     holdout: float | None = None
@@ -94,6 +100,12 @@ class Trading:
     """Money that one unit earns when the price moves by 1. By default 1."""
     quantity_step: float | None = None
     """Round positions to this many units, such as 1 for whole contracts."""
+    target_volatility: float | None = None
+    """The yearly volatility that a portfolio is sized for, as a share of capital. By default 0.15."""
+    max_leverage: float | None = None
+    """The largest value of all of a portfolio's positions together, as a multiple of capital."""
+    max_weight: float | None = None
+    """The largest value of any one of a portfolio's positions, as a multiple of capital."""
     long_only: bool | None = None
     """Never go short."""
     refit: bool | None = None

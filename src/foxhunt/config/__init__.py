@@ -29,10 +29,18 @@ OPTIONS = {
     **{name: ("data", name) for name in DataSettings.model_fields},
     **{name: ("market", name) for name in MarketSettings.model_fields},
     "seeds": ("trader", "seeds"),
-    "folds": ("split", "folds"),
+    **{name: ("split", name) for name in ("folds", "start", "end", "test_from")},
+    **{name: ("risk", name) for name in ("max_leverage", "max_weight")},
     "horizons": ("forecaster", "horizons"),
 }
 """Where each keyword option lives in the TOML file. The common ones have a flag of the same name."""
+
+PORTFOLIO_DEFAULTS = {
+    "market": {"levels": (-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0)},
+    "forecaster": {"horizons": (10, 30, 60)},
+    "trader": {"conviction": 2.0},
+}
+"""Where a portfolio starts from other settings than one instrument does."""
 
 _UNKNOWN = object()
 S = TypeVar("S", bound=BaseModel)
@@ -84,7 +92,10 @@ def configure(source: ConfigSource = None, **options: Any) -> Config:
             raise ConfigError(f"There is no option {name!r}.{_suggestion(name, OPTIONS)}")
         if value is not None:
             given = merge(given, _nest(OPTIONS[name], _as_setting(name, value)))
-    return checked(Config, merge(_sizes(str(given.get("preset", "standard"))), given))
+    defaults = _sizes(str(given.get("preset", "standard")))
+    if isinstance(given.get("data"), Mapping) and given["data"].get("portfolio") is True:
+        defaults = merge(defaults, PORTFOLIO_DEFAULTS)
+    return checked(Config, merge(defaults, given))
 
 
 def read_settings(source: ConfigSource) -> dict[str, Any]:

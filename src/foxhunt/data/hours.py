@@ -7,6 +7,8 @@ from foxhunt.data.series import DAY, HOUR, MINUTE, Ints, Series
 
 _SHORTEST_PAUSE = 15 * MINUTE
 _SAME_TIME = 15 * MINUTE
+_WEEK = 7 * DAY
+_YEAR = 365.25 * DAY
 
 
 def typical_step(time: Ints) -> int | None:
@@ -57,3 +59,14 @@ def _longest_of_their_day(time: Ints, rows: Ints) -> Ints:
         return rows
     lengths = pd.Series((time[rows + 1] - time[rows]) // MINUTE, index=pd.to_datetime(time[rows]))
     return rows[(lengths >= lengths.rolling("44h", center=True).max()).to_numpy()]
+
+
+def rows_per_year(clock: Ints) -> float:
+    """Counted over whole weeks, so that nights and weekends weigh what they do in a year. Holes are cut out."""
+    step, gaps = typical_step(clock) or 1, np.diff(clock)
+    holes = gaps > max(_WEEK, 3 * step)
+    elapsed = np.append(0, np.cumsum(np.where(holes, gaps % _WEEK, gaps)))
+    whole = elapsed[-1] // _WEEK * _WEEK
+    if step > _WEEK or not whole:
+        return float((len(clock) - 1) * _YEAR / max(elapsed[-1], 1))
+    return float(np.searchsorted(elapsed, whole) * _YEAR / whole)

@@ -1,5 +1,6 @@
 """Files and tables in, one cleaned series or a panel of them out."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -81,6 +82,15 @@ def load_panel(
     instruments = settings.instruments if instruments is None else instruments
     with _reading():
         return read_panel(items, settings, instruments, settings.fx if fx is None else fx, known, least_rows)
+
+
+def split_tables(data: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that are tables in memory, as keywords of `load`, and the rest. A Panel needs no `portfolio`."""
+    names = [name for name in ("instruments", "fx") if not isinstance(options.get(name), str | os.PathLike | None)]
+    settings = {name: value for name, value in options.items() if name not in names}
+    if isinstance(_items(data)[0], Panel):
+        settings["portfolio"] = True
+    return {name: options[name] for name in names}, settings
 
 
 def _items(data: Any) -> list[Any]:

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from foxhunt.data.hours import typical_step
-from foxhunt.data.series import Ints, Series, Source
+from foxhunt.data.series import Ints, Series, Source, stamps
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,15 @@ class Panel:
         """The common bar size in nanoseconds: the usual step of the instrument that skips the fewest bars."""
         return min(filter(None, (typical_step(series.time) for series in self.series)), default=None)
 
+    def stamps(self) -> pd.DatetimeIndex:
+        return stamps(self.time, self.zone)
+
     def between(self, first: int | None, stop: int | None) -> Panel:
         """The rows with `first <= time < stop`, in nanoseconds, without the instruments that have none."""
         cut = [series.between(first, stop) for series in self.series]
         specs = tuple(spec for spec, series in zip(self.specs, cut, strict=True) if len(series))
         return replace(self, series=tuple(filter(len, cut)), specs=specs)
+
+
+Data = Series | Panel
+"""What a job runs on. Its `time` has an entry for each moment: a series' row, or a stamp of a panel's clock."""

@@ -129,8 +129,7 @@ class Series:
 
     def stamps(self) -> pd.DatetimeIndex:
         """`time` for tables: in UTC where the zone is known, else without a zone."""
-        index = pd.DatetimeIndex(self.time.view("datetime64[ns]"))
-        return index if self.zone is None else index.tz_localize("UTC")
+        return stamps(self.time, self.zone)
 
     def clock(self) -> Ints:
         """`time` as the market's wall clock shows it, in nanoseconds."""
@@ -139,6 +138,11 @@ class Series:
 
 def _cut(fields: Mapping[str, object], rows: slice) -> dict[str, Any]:
     return {name: values[rows] for name, values in fields.items() if isinstance(values, np.ndarray)}
+
+
+def stamps(time: Ints, zone: str | None) -> pd.DatetimeIndex:
+    index = pd.DatetimeIndex(time.view("datetime64[ns]"))
+    return index if zone is None else index.tz_localize("UTC")
 
 
 def wall_clock(time: Ints, zone: str | None) -> Ints:

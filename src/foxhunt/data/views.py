@@ -1,26 +1,55 @@
 """Other views of a series: a stretch of its rows, and a plain table that `load` reads back."""
 
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from foxhunt.core.errors import ConfigError
-from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.panel import Data, Panel, Spec
 from foxhunt.data.series import Series
 
 RowOrTime = int | np.integer | str | date | np.datetime64 | None
+D = TypeVar("D", bound=Data)
 
 
-def head(series: Series, rows: int) -> Series:
-    """The first `rows` rows."""
-    return series.take(slice(rows))
+def head(data: D, moments: int) -> D:
+    """The rows of the first `moments` entries of `data.time`."""
+    if moments >= len(data.time):
+        return data
+    return cast(
+        D, data.take(slice(moments)) if isinstance(data, Series) else data.between(None, int(data.time[moments]))
+    )
 
 
-def between(series: Series, first: int | None, stop: int | None) -> Series:
-    """The rows with `first <= time < stop`, in nanoseconds. None leaves that end open."""
-    return series.between(first, stop)
+def period(data: D, start: str | None, end: str | None) -> D:
+    """The rows from `start` to `end`, both included, on the market's clock. A date as the end takes in all its day."""
+    if start is None and end is None:
+        return data
+    first = None if start is None else instant(data, start, "--start")
+    stop = None if end is None else instant(data, end, "--end", after=True)
+    cut = data.between(first, stop)
+    if not len(cut):
+        stamps = data.stamps()
+        raise ConfigError(f"--start and --end leave no rows: the data runs from {stamps[0]} to {stamps[-1]}.")
+    return cast(D, cut)
+
+
+def instant(data: Data, time: RowOrTime, flag: str, *, after: bool = False) -> int:
+    """`time` as `data.time` counts it, or the first instant `after` the year, day or second that it spells."""
+    try:
+        moment = pd.Timestamp(time)
+        if after:
+            moment += pd.Period(time).end_time.as_unit("us") - pd.Period(time).start_time + pd.Timedelta(1, "us")
+        if data.zone is not None and moment.tz is None:
+            moment = moment.tz_localize(data.zone)
+        zoned, value = moment.tz is not None, moment.as_unit("ns").value
+    except (ValueError, TypeError, AttributeError):
+        raise ConfigError(f"{flag} is {time!r}, but must be a date or a time, such as 2025-06-01T09:30.") from None
+    if data.zone is None and zoned:
+        raise ConfigError(f"{flag} is {time!r}, with a zone, but the data has none. Drop it, or give --timezone.")
+    return value
 
 
 def to_frame(data: Series | Panel) -> pd.DataFrame:
@@ -58,26 +87,16 @@ def _table(series: Series) -> pd.DataFrame:
     return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
 
 
-def first_row(series: Series, start: RowOrTime) -> int:
-    """The row that `start` names: a row number, or the first row at or after a time."""
+def first_row(data: Data, start: RowOrTime) -> int:
+    """The moment that `start` names: a row number, or the first at or after a time."""
     if start is None:
         return 0
     if isinstance(start, int | np.integer) or (isinstance(start, str) and start.isdigit()):
         row = int(start)
     else:
-        try:
-            moment = pd.Timestamp(start)
-            if series.zone is not None and moment.tz is None:
-                moment = moment.tz_localize(series.zone)
-        except (ValueError, TypeError):
-            raise ConfigError(
-                f"--start is {start!r}, but must be a row number or a time such as 2025-06-01T09:30."
-            ) from None
-        if series.zone is None and moment.tz is not None:
-            raise ConfigError(f"--start is {start!r}, with a zone, but the data has none. Drop it, or give --timezone.")
-        row = int((series.stamps() < moment).sum()) if moment is not pd.NaT else -1
-    if not 0 <= row < len(series):
+        row = int(np.searchsorted(data.time, instant(data, start, "--start")))
+    if not 0 <= row < len(data.time):
         hint = " A whole number is read as a row: write a day as 2025-06-01." if str(start).isdigit() else ""
-        extent = f"{len(series):,} rows up to {series.stamps()[-1]}"
+        extent = f"{len(data.time):,} rows up to {data.stamps()[-1]}"
         raise ConfigError(f"--start is {start}, outside the data: {extent}.{hint}")
     return row

@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.core.text import strict
-from foxhunt.data.series import Floats, Series
+from foxhunt.data.panel import Data
+from foxhunt.data.series import Floats
 from foxhunt.evidence import baselines, significance
+from foxhunt.evidence.attribution import attribution, risk_curves
 from foxhunt.evidence.findings import Findings, examine
-from foxhunt.evidence.metrics import Periods, brief, joined, performance, sharpe
+from foxhunt.evidence.metrics import Periods, all_legs, brief, joined, performance, sharpe
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.study.trial import Trial, common_returns, deflated_among
 from foxhunt.evidence.verdict import judge
 from foxhunt.evidence.warnings import find_warnings
-from foxhunt.market.backtest import Backtest
 from foxhunt.market.ledger import Ledger
+from foxhunt.market.portfolio import AnyBacktest, PortfolioBacktest
 from foxhunt.training.splits import Fold
 
 _RANDOM_DECISIONS = 1_000_000
@@ -28,7 +30,7 @@ _RANDOM_DECISIONS = 1_000_000
 class FoldResult:
     """A ledger and the backtest that it came from are all that a verdict needs. The rest adds comparisons."""
 
-    backtest: Backtest
+    backtest: AnyBacktest
     ledger: Ledger
     fold: Fold | None = None
     seed_ledgers: Sequence[Ledger] = ()
@@ -36,6 +38,8 @@ class FoldResult:
     """The same policy on the last stretch of its training rows."""
     bands: Mapping[str, tuple[int, Floats]] = field(default_factory=dict)
     """Forecasts to trade in a no-trade band, by name: the horizon, and each decision's expected move in price units."""
+    strategies: Mapping[str, Floats] = field(default_factory=dict)
+    """Other traders, by name: the exposure that each orders at each decision."""
 
 
 class Evidence(NamedTuple):
@@ -58,8 +62,8 @@ def assess(
     `horizons` are more distances at which to look for a leak.
     """
     rng, ledgers = np.random.default_rng(seed), [result.ledger for result in results]
-    series = results[0].backtest.venue.series
-    found = examine(settings, series, [(r.backtest, r.ledger) for r in results], horizons, len(rivals) + 1, rng)
+    series, traded = results[0].backtest.data, [(result.backtest, result.ledger) for result in results]
+    found = examine(settings, traded, horizons, len(rivals) + 1, rng)
     verdict, periods = judge(settings, found), found.periods
     book = _Comparisons(found, series)
     book.add("trader", found.net)
@@ -84,9 +88,12 @@ def assess(
         ],
         "in_sample": _in_sample(results, found),
         "leaks": [leak._asdict() for leak in found.leaks],
-        "decide_every": results[0].backtest.venue.rules.grid.decide_every,
+        "decide_every": results[0].backtest.rules.grid.decide_every,
     }
-    warnings = list(find_warnings(found, summary, joined(ledgers, "exposure"), series.source.simulated))
+    if many := [(backtest, ledger) for backtest, ledger in traded if isinstance(backtest, PortfolioBacktest)]:
+        summary["portfolio"] = attribution(found, many)
+        book.curves |= risk_curves(found, many)
+    warnings = list(find_warnings(found, summary, joined(all_legs(ledgers), "exposure"), series.source.simulated))
     summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}
     return Evidence(strict(summary), pd.DataFrame(book.curves), trial)
 
@@ -94,7 +101,7 @@ def assess(
 class _Comparisons:
     """Keeps each result's curve at the periods' ends, so that no row-long array outlives its turn."""
 
-    def __init__(self, found: Findings, series: Series) -> None:
+    def __init__(self, found: Findings, series: Data) -> None:
         self.found = found
         rows = found.rows[np.maximum(found.periods.edges - 1, 0)]
         self.curves: dict[str, Any] = {"row": rows, "time": series.stamps()[rows]}
@@ -140,8 +147,12 @@ def _baselines(book: _Comparisons, results: Sequence[FoldResult]) -> dict[str, A
     }
     for name, (horizon, _) in results[0].bands.items():
         if all(name in result.bands for result in results):
-            ledgers = [baselines.no_trade_band(result.backtest, result.bands[name][1]) for result in results]
+            ledgers = [baselines.no_trade_band(result.backtest.legs[0], result.bands[name][1]) for result in results]
             figures[name] = book.add_ledgers(name, ledgers) | {"horizon": horizon}
+    for name in results[0].strategies:
+        if all(name in result.strategies for result in results):
+            ledgers = [baselines.crossing(result.backtest, result.strategies[name]) for result in results]
+            figures[name] = book.add_ledgers(name, ledgers)
     return figures
 
 
@@ -174,7 +185,7 @@ def _like_the_test(ledgers: Sequence[Ledger], found: Findings) -> dict[str, Any]
     return brief(net, periods) | {"sharpe": ratio, "trades": sum(ledger.trades for ledger in ledgers), "rows": len(net)}
 
 
-def _fold(result: FoldResult, series: Series, found: Findings) -> dict[str, Any]:
+def _fold(result: FoldResult, series: Data, found: Findings) -> dict[str, Any]:
     rows = result.ledger.rows
     first, last = series.stamps()[[rows[0], rows[-1]]]
     return {
@@ -200,6 +211,6 @@ def _in_sample(results: Sequence[FoldResult], found: Findings) -> dict[str, Any]
     return figures | {"gap_error": np.sqrt((1 + len(found.net) / figures["rows"]) / found.periods.span.periods)}
 
 
-def _trial(found: Findings, series: Series, verdict: str) -> Trial:
+def _trial(found: Findings, series: Data, verdict: str) -> Trial:
     edges = series.time[found.rows[np.maximum(found.periods.edges - 1, 0)]]
     return Trial.of(verdict, float(found.net.sum()), edges, found.periods.sums(found.net))

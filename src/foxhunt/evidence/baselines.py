@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from foxhunt.data.series import Floats
+from foxhunt.data.pool import join
+from foxhunt.data.series import Floats, Ints
 from foxhunt.evidence.metrics import COSTS
 from foxhunt.features.feature import Observation
 from foxhunt.features.feature_set import WARM_UP
@@ -10,6 +11,7 @@ from foxhunt.features.labels import reachable
 from foxhunt.market.backtest import Backtest, as_given
 from foxhunt.market.fills import offers
 from foxhunt.market.ledger import Ledger
+from foxhunt.market.portfolio import AnyBacktest, Portfolio
 from foxhunt.training.splits import Fold
 
 _MOST_FIT_ROWS = 100_000
@@ -18,8 +20,14 @@ _LARGEST_LABEL = 5.0
 _CHUNK = 65_536
 
 
-def buy_and_hold(backtest: Backtest) -> Ledger:
-    return backtest.follow(np.ones(len(backtest.rows)))
+def crossing(backtest: AnyBacktest, target: Floats) -> Ledger:
+    """Cross to a fixed `target` at each decision."""
+    return backtest.trade(as_given, (target.astype(np.float64), np.zeros(len(target), bool)))
+
+
+def buy_and_hold(backtest: AnyBacktest) -> Ledger:
+    """In a portfolio, everything at equal risk."""
+    return crossing(backtest, np.ones(len(backtest.decision_rows)))
 
 
 def no_trade_band(backtest: Backtest, expected_move: Floats) -> Ledger:
@@ -32,22 +40,32 @@ def no_trade_band(backtest: Backtest, expected_move: Floats) -> Ledger:
     round_trip = np.concatenate(
         [offers(venue.rules.instrument, venue.seen(chunk)).cost[:, :, 0].sum(1) for chunk in chunks]
     )
-    target = _carried(np.sign(expected_move), np.abs(expected_move) > round_trip)
-    return backtest.trade(as_given, (target.astype(np.float64), np.zeros(len(rows), bool)))
+    return crossing(backtest, _carried(np.sign(expected_move), np.abs(expected_move) > round_trip))
 
 
-def linear_forecast(backtest: Backtest, fold: Fold, observed: Observation, horizon: int) -> Floats | None:
-    """Ridge regression's expected move at each decision: fitted on the training rows, its penalty chosen on validation.
+def linear_forecast(portfolio: Portfolio, fold: Fold, observed: Observation, horizon: int, rows: Ints) -> Floats | None:
+    """Ridge regression's expected move at `rows`, in price units, or None if the fold is too short to fit it."""
+    fit = _ridge(portfolio, fold, observed, horizon)
+    return None if fit is None else observed.x[rows] @ fit[0] * observed.volatility[rows] * np.sqrt(horizon)
 
-    None if the fold has too few of either.
-    """
-    venue, x, volatility = backtest.venue, np.asarray(observed.x), np.asarray(observed.volatility)
-    usable = reachable(venue.rules.limits.boundaries(venue.series), horizon) & (volatility > 0)
 
-    def examples(part: range) -> tuple[Floats, Floats]:
-        rows = np.arange(max(part.start, WARM_UP), part.stop - horizon, 1 + len(part) // _MOST_FIT_ROWS)
+def ridge_exposure(portfolio: Portfolio, fold: Fold, observed: Observation, horizon: int, rows: Ints) -> Floats | None:
+    """In proportion to that forecast, with a whole lot at twice its usual size in training."""
+    fit = _ridge(portfolio, fold, observed, horizon)
+    return None if fit is None else np.clip(observed.x[rows] @ fit[0] / (2 * fit[1] or 1), -1, 1)
+
+
+def _ridge(portfolio: Portfolio, fold: Fold, observed: Observation, horizon: int) -> tuple[np.ndarray, float] | None:
+    """Weights from the training rows, with the penalty chosen on validation, and their forecasts' root mean square."""
+    level, x, volatility = portfolio.level, observed.x, observed.volatility
+    usable = reachable(portfolio.boundary, horizon) & (volatility > 0)
+
+    def examples(moments: range) -> tuple[Floats, Floats]:
+        parts = portfolio.pool.parts(moments)
+        stride = 1 + sum(map(len, parts)) // _MOST_FIT_ROWS
+        rows = join(np.arange(max(part.start, WARM_UP), part.stop - horizon, stride) for part in parts)
         rows = rows[usable[rows]]
-        label = (venue.level[rows + horizon] - venue.level[rows]) / (volatility[rows] * np.sqrt(horizon))
+        label = (level[rows + horizon] - level[rows]) / (volatility[rows] * np.sqrt(horizon))
         return x[rows].astype(np.float64), np.clip(label, -_LARGEST_LABEL, _LARGEST_LABEL)
 
     (inputs, label), (held_inputs, held_label) = examples(fold.train), examples(fold.validation)
@@ -56,20 +74,21 @@ def linear_forecast(backtest: Backtest, fold: Fold, observed: Observation, horiz
     gram, pull = inputs.T @ inputs / len(label), inputs.T @ label / len(label)
     fits = [np.linalg.solve(gram + penalty * np.eye(len(gram)), pull) for penalty in _PENALTIES]
     weights = min(fits, key=lambda fit: float(np.sum((held_inputs @ fit - held_label) ** 2)))
-    rows = slice(backtest.rows.start, backtest.rows.stop, venue.rules.grid.decide_every)
-    return x[rows] @ weights.astype(np.float32) * volatility[rows] * np.sqrt(horizon)
+    return weights.astype(np.float32), float(np.sqrt(weights @ gram @ weights))
 
 
-def random_trader(backtest: Backtest, ledger: Ledger, rng: np.random.Generator) -> Ledger:
+def random_trader(backtest: AnyBacktest, ledger: Ledger, rng: np.random.Generator) -> Ledger:
     """The policy's own orders, rotated in time: the same turnover and exposures, with no knowledge of the market."""
     orders = _orders(backtest, ledger)
-    count = len(orders[0])
+    count = max(len(target) for target, _ in orders)
     shift = rng.integers(count // 10, count - count // 10)
-    return backtest.trade(as_given, tuple(np.roll(part, shift) for part in orders))
+    return backtest.trade(
+        as_given, tuple(join(np.roll(own, shift) for own in part) for part in zip(*orders, strict=True))
+    )
 
 
-def one_row_late(backtest: Backtest, ledger: Ledger) -> Ledger:
-    return backtest.trade(as_given, _orders(backtest, ledger), late=1)
+def one_row_late(backtest: AnyBacktest, ledger: Ledger) -> Ledger:
+    return backtest.trade(as_given, tuple(map(join, zip(*_orders(backtest, ledger), strict=True))), late=1)
 
 
 def doubled_costs(ledger: Ledger) -> Floats:
@@ -77,11 +96,13 @@ def doubled_costs(ledger: Ledger) -> Floats:
     return ledger.net - sum(np.maximum(getattr(ledger, name), 0) for name in COSTS)
 
 
-def _orders(backtest: Backtest, ledger: Ledger) -> tuple[Floats, np.ndarray]:
-    """Each decision's target, and whether the latest order up to it rested, so that a miss is retried alike."""
-    every = backtest.venue.rules.grid.decide_every
-    target, rest, exposure = ledger.target[::every], ledger.rest[::every], ledger.exposure[::every]
-    return target, _carried(rest, rest | (np.diff(exposure, prepend=0.0) != 0))
+def _orders(backtest: AnyBacktest, ledger: Ledger) -> list[tuple[Floats, np.ndarray]]:
+    """By instrument, each decision's target and whether the latest order rested, so that a miss is retried alike."""
+    every, orders = backtest.rules.grid.decide_every, []
+    for leg in ledger.legs:
+        target, rest, exposure = leg.target[::every], leg.rest[::every], leg.exposure[::every]
+        orders.append((target, _carried(rest, rest | (np.diff(exposure, prepend=0.0) != 0))))
+    return orders
 
 
 def _carried(values: np.ndarray, fresh: np.ndarray) -> np.ndarray:

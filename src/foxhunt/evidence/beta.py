@@ -3,17 +3,14 @@
 import numpy as np
 
 from foxhunt.data.series import Floats
-from foxhunt.market.backtest import Backtest
 from foxhunt.market.ledger import Ledger
+from foxhunt.market.portfolio import AnyBacktest
 
 
-def beta_profit(backtest: Backtest, ledger: Ledger) -> Floats:
-    """What the policy's mean exposure earned at each row, before costs but with funding."""
-    venue, rules = backtest.venue, backtest.venue.rules
-    rows = slice(backtest.rows.start + 1, backtest.rows.stop)
-    funding = (venue.carry[rows, 1] - venue.carry[rows, 0]) / 2
-    move = np.diff(venue.level[backtest.rows.start : backtest.rows.stop]) - funding
-    return np.append(0.0, rules.share(shadow(ledger.exposure[:-1]) * move * backtest.lot))
+def beta_profit(backtest: AnyBacktest, ledger: Ledger) -> Floats:
+    """What the policy's mean exposure to the market earned at each row, before costs but with funding."""
+    held, move = backtest.market_exposure(ledger)
+    return np.append(0.0, shadow(held[:-1]) * move)
 
 
 def shadow(held: Floats) -> Floats:
@@ -32,6 +29,19 @@ def count_bets(exposure: Floats) -> int:
     """Positions held, where one lasts until the exposure goes flat or crosses its own mean."""
     side = np.where(exposure == 0, 0, np.where(exposure >= exposure.mean() - 1e-12, 1, -1))
     return int(np.sum((np.diff(side, prepend=0) != 0) & (side != 0)))
+
+
+def portfolio_bets(ledger: Ledger) -> float:
+    """The mean instrument's bets, times the number of unrelated instruments that their profits amount to.
+
+    Twenty twins count as one, and no hedge counts as more instruments than there are.
+    """
+    legs, together = [leg for leg in ledger.legs if leg.exposure.any()], ledger.net @ ledger.net
+    if not legs:
+        return 0.0
+    apart = sum(np.sqrt(leg.net @ leg.net) for leg in legs) ** 2
+    unrelated = np.clip(apart / together, 1, len(legs)) if together else 1
+    return float(np.mean([count_bets(leg.exposure) for leg in legs]) * unrelated)
 
 
 def effective_periods(returns: Floats) -> float:

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foxhunt.data.series import Floats, Ints, Series
+from foxhunt.core.threads import parallel_map
+from foxhunt.data.pool import join
+from foxhunt.data.series import Floats, Ints
 from foxhunt.evidence.baselines import one_row_late
-from foxhunt.evidence.beta import beta_profit, count_bets, effective_periods
-from foxhunt.evidence.leaks import Leak, find_leaks
+from foxhunt.evidence.beta import beta_profit, effective_periods, portfolio_bets
+from foxhunt.evidence.leaks import Leak, find_leaks, strongest
 from foxhunt.evidence.metrics import Periods, joined
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.significance import Estimate, estimate
 from foxhunt.evidence.span import measure
 from foxhunt.market.backtest import Backtest
-from foxhunt.market.ledger import Ledger
+from foxhunt.market.ledger import Ledger, Leg
+from foxhunt.market.portfolio import AnyBacktest
 
 _KEPT_WHEN_LATE = 0.25
 _FROM_REVERSAL = 0.25
@@ -46,26 +49,26 @@ class Findings:
 
 def examine(
     settings: EvidenceSettings,
-    series: Series,
-    traded: Sequence[tuple[Backtest, Ledger]],
+    traded: Sequence[tuple[AnyBacktest, Ledger]],
     horizons: Sequence[int],
     trials: int,
     rng: np.random.Generator,
 ) -> Findings:
     """Measure the folds' ledgers as one test period. `trials` counts the tries on this data, this one included."""
-    ledgers, venue = [ledger for _, ledger in traded], traded[0][0].venue
+    ledgers, first = [ledger for _, ledger in traded], traded[0][0]
     rows = np.concatenate([np.arange(ledger.rows.start, ledger.rows.stop) for ledger in ledgers])
-    periods = Periods.cut(len(rows), venue.rules.grid.decide_every, measure(venue.clock[rows], settings.annualise_days))
+    periods = Periods.cut(len(rows), first.rules.grid.decide_every, measure(first.clock[rows], settings.annualise_days))
     net, drift = joined(ledgers, "net"), np.concatenate([beta_profit(*pair) for pair in traded])
     late = joined([one_row_late(*pair) for pair in traded], "net")
     net_sums, timing_sums = periods.sums(net), periods.sums(net - drift)
     # A constant position leaves only rounding errors, which must not be taken for evidence.
     timing_sums[np.abs(timing_sums) <= 1e-9 * periods.sums(np.abs(net))] = 0
-    bets = min(sum(count_bets(ledger.exposure) for ledger in ledgers), round(effective_periods(timing_sums)))
+    bets = min(round(sum(map(portfolio_bets, ledgers))), round(effective_periods(timing_sums)))
     tail = settings.tail(trials)
     profit, timing = (estimate(sums, bets, tail, settings.bootstrap_draws, rng) for sums in (net_sums, timing_sums))
     fades = timing.total > 0 and (late - drift).sum() < _KEPT_WHEN_LATE * timing.total
-    no_spread = series.bars is not None and (series.bars.spread is None or not series.bars.spread[rows].any())
+    legs = [pair for backtest, ledger in traded for pair in zip(backtest.legs, ledger.legs, strict=True)]
+    ends = {id(leg.data): (leg.data, leg.rows.stop) for leg, _ in legs}
     return Findings(
         rows=rows,
         periods=periods,
@@ -79,14 +82,21 @@ def examine(
         bets=bets,
         ruined=bool(np.cumsum(net).min() <= -1),
         fades_when_late=bool(fades),
-        bounce=bool(fades and no_spread and _lives_on_reversal(venue.level, rows, joined(ledgers, "target"))),
-        leaks=find_leaks(series, horizons, int(rows[-1]) + 1),
+        bounce=bool(fades and _lives_on_reversal(legs)),
+        leaks=strongest(parallel_map(lambda end: find_leaks(end[0], horizons, end[1]), ends.values())),
     )
 
 
-def _lives_on_reversal(level: Floats, rows: Ints, target: Floats) -> bool:
-    """Whether moves tend to undo the one before, and that alone explains much of what the targets foresee."""
-    last = level[rows] - level[np.maximum(rows - 1, 0)]
-    last, coming, target = last[:-1], last[1:], target[:-1]
+def _lives_on_reversal(legs: Sequence[tuple[Backtest, Leg]]) -> bool:
+    """Whether moves with no spread tend to undo the one before, and that explains much of what was foreseen."""
+    moves, targets = [], []
+    for backtest, ledger in legs:
+        bars, level, rows = backtest.data.bars, backtest.venue.level, np.array(backtest.rows)
+        if bars is not None and (bars.spread is None or not bars.spread[rows].any()):
+            moves.append((level[rows] - level[np.maximum(rows - 1, 0)]) / (np.abs(np.diff(level)).mean() or 1))
+            targets.append(ledger.target[:-1])
+    if not moves:
+        return False
+    last, coming, target = join(own[:-1] for own in moves), join(own[1:] for own in moves), join(targets)
     slope = last @ coming / (last @ last) if last.any() else 0.0
     return bool(slope < 0 and slope * (target @ last) > _FROM_REVERSAL * (target @ coming) > 0)

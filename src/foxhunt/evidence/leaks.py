@@ -1,6 +1,7 @@
 """Finding a user's column that knows the future."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,14 @@ def find_leaks(series: Series, horizons: Sequence[int], stop: int) -> list[Leak]
         if found:
             leaks.append(max(found, key=lambda leak: abs(leak.correlation)))
     return leaks
+
+
+def strongest(by_instrument: Iterable[list[Leak]]) -> list[Leak]:
+    """For each column that leaks in any instrument, its worst case."""
+    worst: dict[str, Leak] = {}
+    for leak in chain(*by_instrument):
+        worst[leak.column] = max(worst.get(leak.column, leak), leak, key=lambda leak: abs(leak.correlation))
+    return list(worst.values())
 
 
 def _plausible(series: Series, horizon: int) -> float:

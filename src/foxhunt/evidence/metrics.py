@@ -8,7 +8,7 @@ import numpy as np
 
 from foxhunt.data.series import Floats, Ints
 from foxhunt.evidence.span import Span
-from foxhunt.market.ledger import Ledger
+from foxhunt.market.ledger import Ledger, Leg
 
 COSTS = ("fees", "spread", "slippage", "carry")
 _MOST_PERIODS = 2048
@@ -39,6 +39,10 @@ def joined(ledgers: Sequence[Ledger], field: str) -> Floats:
     return np.concatenate([getattr(ledger, field) for ledger in ledgers])
 
 
+def all_legs(ledgers: Sequence[Ledger]) -> list[Leg]:
+    return [leg for ledger in ledgers for leg in ledger.legs]
+
+
 def sharpe(returns: Floats) -> float:
     """Mean over standard deviation, per period; 0 if the returns do not vary."""
     spread = returns.std(ddof=1) if len(returns) > 1 else 0.0
@@ -60,7 +64,7 @@ def drawdown(net: Floats) -> Floats:
 def hit_rate(ledgers: Sequence[Ledger]) -> float | None:
     """The share of positions that made money after costs. A position lasts while the exposure keeps its sign."""
     results = []
-    for ledger in ledgers:
+    for ledger in all_legs(ledgers):
         side = np.sign(np.append(0.0, ledger.exposure[:-1]))
         number = np.cumsum((np.diff(side, prepend=0) != 0) & (side != 0))
         # Flat rows stay with the position before them, which thus pays for its own exit.
@@ -96,7 +100,7 @@ def performance(ledgers: Sequence[Ledger], periods: Periods) -> dict[str, Any]:
         "trades": sum(ledger.trades for ledger in ledgers),
         "turnover": traded,
         "hit_rate": hit_rate(ledgers),
-        "time_in_market": np.mean(exposure != 0),
+        "time_in_market": np.mean(joined(all_legs(ledgers), "exposure") != 0),
         "mean_exposure": exposure.mean(),
         "peak_leverage": np.abs(joined(ledgers, "leverage")).max(),
         "orders_rested": rested,

@@ -18,6 +18,8 @@ class EvidenceSettings(Section):
     """Trading days of test data below which nothing is annualised."""
     random_draws: int = Field(10, ge=0, le=1000)
     """How many random traders the `random` baseline averages. Beyond 100,000 test decisions there are fewer."""
+    carry: str | None = None
+    """The column that a portfolio's trend and carry baseline reads. By default one named carry or roll_yield."""
 
     def tail(self, trials: int) -> float:
         """The chance left to luck on each side of an interval.

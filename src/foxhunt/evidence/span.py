@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foxhunt.data.hours import typical_step
+from foxhunt.data.hours import rows_per_year, typical_step
 from foxhunt.data.series import DAY, Ints
-
-_WEEK = 7 * DAY
-_YEAR = 365.25 * DAY
 
 
 class Span(NamedTuple):
@@ -32,17 +29,6 @@ def measure(clock: Ints, annualise_days: float) -> Span:
     clock = np.maximum.accumulate(clock)  # A wall clock steps back once a year.
     days = _trading_days(clock)
     return Span(days, len(clock) / rows_per_year(clock) if days >= annualise_days else None)
-
-
-def rows_per_year(clock: Ints) -> float:
-    """Counted over whole weeks, so that nights and weekends weigh what they do in a year. Holes are cut out."""
-    step, gaps = typical_step(clock) or 1, np.diff(clock)
-    holes = gaps > max(_WEEK, 3 * step)
-    elapsed = np.append(0, np.cumsum(np.where(holes, gaps % _WEEK, gaps)))
-    whole = elapsed[-1] // _WEEK * _WEEK
-    if step > _WEEK or not whole:
-        return float((len(clock) - 1) * _YEAR / max(elapsed[-1], 1))
-    return float(np.searchsorted(elapsed, whole) * _YEAR / whole)
 
 
 def _trading_days(clock: Ints) -> float:

@@ -93,7 +93,7 @@ def _vetoes(found: Findings) -> list[Check]:
     """What rules an edge out, however significant the profit."""
     vetoes = []
     if found.ruined:
-        text = "Losses reached the whole capital, so a real account would have been closed. Trade a smaller lot."
+        text = "Losses reached the whole capital, so a real account would have been closed. Trade a smaller size."
         vetoes.append(Check("ruin", False, text))
     if found.bounce:
         text = (

@@ -14,6 +14,10 @@ BASELINES = {
     "buy_and_hold": "Buy and hold",
     "forecast_band": "Band on the forecast",
     "linear_band": "Band on a linear forecast",
+    "twelve_month_sign": "Sign of the last 12 months",
+    "trend": "Trend following",
+    "trend_and_carry": "Trend and carry",
+    "ridge": "Pooled ridge",
     "random": "Random, equal turnover",
 }
 
@@ -21,6 +25,7 @@ _CONSTANT = 0.99
 _FEW_DAYS = 20
 _TOO_GOOD = 6.0
 _HIGH_LEVERAGE = 5.0
+_OFF_TARGET = 0.25
 
 Notice = tuple[str, str]
 
@@ -31,6 +36,8 @@ def find_warnings(found: Findings, summary: dict[str, Any], exposure: Floats, si
     yield from _behaviour(found, summary, exposure)
     yield from _fragility(found, summary)
     yield from _consistency(summary)
+    if "portfolio" in summary:
+        yield from _universe(found, summary["portfolio"])
     if summary["test_days"] < _FEW_DAYS:
         days = days_text(summary["test_days"])
         yield "little_data", f"Too little data: {days} of testing show how it does in only one kind of market."
@@ -85,18 +92,37 @@ def _fragility(found: Findings, summary: dict[str, Any]) -> Iterator[Notice]:
         yield "late", f"The profit needs instant fills: one row late, the same decisions give {percent(late)}."
     if doubled <= 0:
         yield "costs", f"The profit does not survive doubled costs, which leave {percent(doubled)}."
-    for name in ("forecast_band", "linear_band"):
-        rival = summary["baselines"].get(name)
+    for name, rival in summary["baselines"].items():
         if (
-            rival
+            name not in ("flat", "buy_and_hold", "random")
             and rival["net_return"] > found.profit.total + found.profit.error
             and rival["sharpe"] > summary["sharpe"]
         ):
             yield (
                 "baseline",
-                f"A simpler trader did better: the {BASELINES[name].lower()} made {percent(rival['net_return'])}.",
+                f"A simpler trader did better: {BASELINES[name].lower()} made {percent(rival['net_return'])}.",
             )
     yield from overfitting(summary)
+
+
+def _universe(found: Findings, portfolio: dict[str, Any]) -> Iterator[Notice]:
+    if not portfolio["delisted"]:
+        text = (
+            "Nothing in this universe ever delists. If it was chosen from what trades today, it leaves out the "
+            "failures, which flatters any trader that is long or that buys after falls."
+        )
+        yield "survivorship", text
+    realised, target = portfolio["volatility"], portfolio["target_volatility"]
+    if found.trades and abs(realised / target - 1) > _OFF_TARGET:
+        why = " Caps, whole contracts that are large for the capital, or long spells flat can hold it down."
+        text = f"Realised volatility was {realised:.1%} a year, against a target of {target:.1%}."
+        yield "volatility", text + why * bool(realised < target)
+    rest = portfolio["without_best"]
+    if found.profit.t >= 1 and len(portfolio["instruments"]) > 3 and rest["net_return"] < found.profit.total / 2:
+        text = (
+            f"Most of the profit came from {rest['symbol']}. Without it, the result is {percent(rest['net_return'])}."
+        )
+        yield "concentration", text
 
 
 def overfitting(summary: dict[str, Any]) -> Iterator[Notice]:

@@ -37,3 +37,7 @@ class Spec:
     kind: str
     levels: int = 0
     extra: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    """A portfolio's groups in training."""
+    stale: int = 0
+    """Nanoseconds without a row after which an instrument no longer speaks for a portfolio."""

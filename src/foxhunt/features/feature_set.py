@@ -1,17 +1,20 @@
 """Features as one fixed-state step, `(state, row) -> (state, observation)`, and that step over a whole history."""
 
 from functools import partial
+from types import ModuleType
 
 import jax
+import numpy as np
 
 from foxhunt.core.arrays import in_chunks
 from foxhunt.core.devices import exact_on_host
+from foxhunt.data.pool import Pool
 from foxhunt.data.series import Ints, Series
-from foxhunt.features import v1
+from foxhunt.features import v1, v2
 from foxhunt.features.feature import Feature, Observation, Spec
 from foxhunt.features.filters import Row, State
 
-VERSIONS = {1: v1}
+VERSIONS: dict[int, ModuleType] = {1: v1, 2: v2}
 """A stored model names its version, and keeps it."""
 WARM_UP = 32
 """Rows before the volatility estimate is fit to scale a label or a reward."""
@@ -28,6 +31,17 @@ class Features(Spec):
         levels = 0 if series.book is None else min(series.book.bid_price.shape[1], _DEEPEST)
         return cls(1, series.kind, levels, tuple(series.extra))
 
+    @classmethod
+    def of_portfolio(cls, pool: Pool, train: range, stale: int) -> "Features":
+        """Only the groups that the moments `train` show get a feature, so that no later listing changes the model."""
+        trained = [
+            spec.asset_class
+            for spec, part in zip(pool.specs, pool.parts(train), strict=True)
+            if len(part) > v2.own.WARM_UP
+        ]
+        groups = sorted(set(trained) - {""}) if len(set(trained)) > 1 else ()
+        return cls(2, "portfolio", 0, tuple(pool.series[0].extra), tuple(groups), stale)
+
     @property
     def described(self) -> tuple[Feature, ...]:
         return VERSIONS[self.version].describe(self)
@@ -42,14 +56,23 @@ class Features(Spec):
         places = {feature.regime: column for column, feature in enumerate(self.described) if feature.regime is not None}
         return tuple(places[place] for place in sorted(places))
 
-    def start(self) -> State:
-        return VERSIONS[self.version].start(self)
+    @property
+    def warm_up(self) -> int:
+        return v2.own.WARM_UP if self.kind == "portfolio" else WARM_UP
+
+    def start(self, *instruments: int) -> State:
+        """A portfolio's needs the number of its instruments."""
+        return VERSIONS[self.version].start(self, *instruments)
 
     def step(self, state: State, row: Row) -> tuple[State, Observation]:
         return VERSIONS[self.version].step(self, state, row)
 
-    def history(self, series: Series) -> Observation:
-        """`step` over every row."""
+    def history(self, data: Series | Pool) -> Observation:
+        """`step` over every row, or over a portfolio's every moment."""
+        if self.kind == "portfolio":
+            assert isinstance(data, Pool)
+            return self._over_moments(data)
+        series = data.series[0] if isinstance(data, Pool) else data
         columns = VERSIONS[self.version].columns(self, series)
 
         def chunk(state: State, rows: Ints) -> tuple[State, Observation]:
@@ -58,7 +81,21 @@ class Features(Spec):
         with exact_on_host():
             return in_chunks(chunk, self.start(), len(series), _CHUNK)[1]
 
+    def _over_moments(self, pool: Pool) -> Observation:
+        each = [v2.columns(self, series) for series in pool.series]
+        columns = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+        labels = v2.labels(self, [spec.asset_class for spec in pool.specs])
+        out = Observation(np.empty((len(pool), len(self.names)), np.float32), np.empty(len(pool)), np.empty(len(pool)))
+        with exact_on_host():
+            state = self.start(len(pool.series))
+            for time, grid in pool.grids(range(len(pool.time))):
+                rows = {"time": time, "present": grid >= 0} | {name: column[grid] for name, column in columns.items()}
+                state, observed = _scan(self, state, rows, labels)
+                for whole, part in zip(out, jax.device_get(observed), strict=True):
+                    whole[grid[grid >= 0]] = part[grid >= 0]
+        return out
+
 
 @partial(jax.jit, static_argnums=0)
-def _scan(features: Features, state: State, rows: Row) -> tuple[State, Observation]:
-    return jax.lax.scan(features.step, state, rows)
+def _scan(features: Features, state: State, rows: Row, fixed: Row | None = None) -> tuple[State, Observation]:
+    return jax.lax.scan(lambda state, row: features.step(state, row | (fixed or {})), state, rows)

@@ -11,6 +11,7 @@ from foxhunt.forecaster.labels import Targets
 from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import elapsed
 from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.training.parts import locate
 from foxhunt.training.splits import Fold
 
 
@@ -27,9 +28,9 @@ class Member(NamedTuple):
     """What tells one member from another. Ranges of rows are (start, stop)."""
 
     key: UInt32[Array, " 2"]
-    train: Int[Array, " 2"]
-    left_out: Int[Array, " 2"]
-    validation: Int[Array, " 2"]
+    train: Int[Array, "twice_instruments 2"]
+    """Each instrument's training rows before the block that is left out, and after it."""
+    validation: Int[Array, "instruments 2"]
     median_gap: Float[Array, ""]
     frequencies: Float[Array, "learned_horizons 3"]
 
@@ -58,13 +59,13 @@ def left_out(fold: Fold, member: int, settings: ForecasterSettings) -> range:
     return range(block.start, min(block.stop + settings.horizons[-1], fold.train.stop))
 
 
-def training_rows(settings: ForecasterSettings, member: Member, step: Array) -> tuple[Array, Array]:
-    """The rows of this step, of shape (time, streams), and for each the row that its label must stay short of.
+def training_rows(settings: ForecasterSettings, member: Member, step: Array) -> tuple[Array, Array, Array]:
+    """This step's rows, of shape (time, streams), the row that each label must stay short of, and `continues`.
 
-    The rows that the member may use are joined in a ring, and the streams go round it evenly spaced.
+    The rows that the member may use are joined in a ring, and the streams go round it evenly spaced. A stream that
+    enters another instrument learns nothing more in that step, and does not continue its state into the next.
     """
-    (start, stop), (hole, hole_stop) = member.train, member.left_out
-    ring = stop - start - (hole_stop - hole)
+    ring = (member.train[:, 1] - member.train[:, 0]).sum()
     # One more than a multiple of the stride, so that each lap learns from other rows.
     ring = jnp.maximum(ring - (ring - 1) % settings.label_stride, 1)
     stream = jnp.arange(settings.streams)
@@ -72,8 +73,10 @@ def training_rows(settings: ForecasterSettings, member: Member, step: Array) -> 
     # Pairs of streams take turns at which row of a stride they learn from.
     spaced += stream // 2 % settings.label_stride - spaced % settings.label_stride
     offset = (member.key[0] // 2).astype(jnp.int32) % ring
-    place = start + (offset + spaced + (step * settings.sequence + jnp.arange(settings.sequence))[:, None]) % ring
-    return jnp.where(place < hole, place, place + hole_stop - hole), jnp.where(place < hole, hole, stop)
+    times = step * settings.sequence + jnp.append(-settings.sequence, jnp.arange(settings.sequence))
+    rows, part = locate(member.train, (offset + spaced + times[:, None]) % ring)
+    before, first, instrument = part[0] // 2, part[1] // 2, part[1:] // 2
+    return rows[1:], member.train[part[1:], 1] * (instrument == first), before == first
 
 
 def gather(settings: ForecasterSettings, member: Member, data: Data, rows: Array, limit: Array) -> Batch:

@@ -1,6 +1,7 @@
 """A fold's ensemble of forecasters: training it, and forecasting with it over a history or row by row."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from foxhunt.core.arrays import AnyArray, in_chunks
 from foxhunt.core.devices import Device, exact_on_host, tuned
 from foxhunt.core.errors import ConfigError
+from foxhunt.data.pool import join
 from foxhunt.features.feature import Feature, Observation
 from foxhunt.forecaster.batches import Data, Member, held_out, left_out
 from foxhunt.forecaster.labels import OUTPUTS, Targets, base_outputs, class_frequencies, make_labels, probabilities
@@ -22,6 +24,7 @@ from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.forecaster.trust import fit_trust
 from foxhunt.forecaster.validation import stretch_length
 from foxhunt.nn.recurrence import Kernel, why_not_fused
+from foxhunt.training.parts import Split, bounds, unsplit
 from foxhunt.training.splits import Fold
 from foxhunt.training.trainer import Trainer
 
@@ -69,13 +72,16 @@ def fit(
     seed: int,
     trainer: Trainer,
     features: Sequence[Feature] = (),
+    split: Split = unsplit,
 ) -> list[Ensemble]:
     """One ensemble a fold, learned from its training rows and chosen on its validation rows.
 
     Without `features` the mirror image is unknown, and training goes without it.
     The health records have an axis of folds x members, a fold's members side by side.
     """
-    learner, members, data = prepare(settings, observed, price, boundary, folds, seed, trainer.devices[0], features)
+    learner, members, data = prepare(
+        settings, observed, price, boundary, folds, seed, trainer.devices[0], features, split
+    )
     results = trainer.train("forecaster", learner, members, data)
     ensembles = []
     for first in range(0, len(folds) * settings.members, settings.members):
@@ -103,6 +109,7 @@ def prepare(
     seed: int,
     device: Device,
     features: Sequence[Feature] = (),
+    split: Split = unsplit,
 ) -> tuple[ForecastLearner, Member, Data]:
     """What `fit` hands the trainer: the learner, a `Member` of stacked arrays, and the `Data`, all on the host."""
     gap = np.asarray(observed.gap)
@@ -111,14 +118,16 @@ def prepare(
     )
     members = []
     for number, fold in enumerate(folds):
-        gaps = gap[fold.train.start : fold.train.stop]
+        gaps = join(gap[part.start : part.stop] for part in split(fold.train))
         median_gap = np.float32(np.median(gaps[gaps > 0]) if (gaps > 0).any() else 1)
-        frequencies = class_frequencies(labels.classes, fold.train, settings.learned_horizons)
+        frequencies = class_frequencies(labels.classes, split(fold.train), settings.learned_horizons)
         for index in range(settings.members):
             key = np.random.SeedSequence([seed % 2**64, number, index]).generate_state(2)
-            parts = (fold.train, left_out(fold, index, settings), fold.validation)
-            members.append((key, *(np.array([p.start, p.stop], np.int32) for p in parts), median_gap, frequencies))
-    stretch = stretch_length(settings, max(len(fold.validation) for fold in folds))
+            hole = left_out(fold, index, settings)
+            sides = split(range(fold.train.start, hole.start)), split(range(hole.stop, fold.train.stop))
+            train = bounds(part for pair in zip(*sides, strict=True) for part in pair)
+            members.append((key, train, bounds(split(fold.validation)), median_gap, frequencies))
+    stretch = stretch_length(settings, max(sum(map(len, split(fold.validation))) for fold in folds))
     # Only the embedding is told which image it sees.
     mirror = Mirror.of(features) if features and settings.mirror and settings.embedding else None
     learner = ForecastLearner(settings, recurrence_used(settings, device), stretch, mirror)
@@ -168,24 +177,30 @@ def forecast(
     stop: int,
     device: Device,
     cross_fit: Fold | None = None,
+    split: Split = unsplit,
 ) -> Forecast:
-    """`step` over rows 0 to `stop`, as numpy arrays.
+    """`step` over each instrument's rows before the moment `stop`, as numpy arrays. Its later rows get zeros.
 
     With `cross_fit`, the fold that the ensemble was trained on, each training row gets the forecast of the one member
     that never trained on it.
     """
-    kernel, speaker = recurrence_used(settings, device), np.full(stop, -1, np.int8)
-    if cross_fit is not None:
-        for member in range(settings.members):
-            block = held_out(cross_fit, member, settings.members)
+    kernel, parts, horizons = recurrence_used(settings, device), split(range(stop)), len(settings.horizons)
+    count = parts[-1].stop
+    out = Forecast(np.zeros((count, horizons, 3), np.float32), np.zeros((count, horizons), np.float32))
+    speaker = np.full(count, -1, np.int8)
+    for member in range(settings.members):
+        for block in split(held_out(cross_fit, member, settings.members)) if cross_fit else ():
             speaker[block.start : block.stop] = member
-    ensemble, state = jax.device_put((ensemble, np.zeros(ensemble.bucket_of.shape, np.float32)), device)
+    ensemble, blank = jax.device_put((ensemble, np.zeros(ensemble.bucket_of.shape, np.float32)), device)
 
-    def chunk(state: Array, rows: NDArray[np.int64]) -> tuple[Array, Forecast]:
-        inputs = (observed.x[rows], observed.gap[rows].astype(np.float32), speaker[rows])
+    def chunk(first: int, state: Array, rows: NDArray[np.int64]) -> tuple[Array, Forecast]:
+        inputs = (observed.x[first + rows], observed.gap[first + rows].astype(np.float32), speaker[first + rows])
         return tuned(_chunk, device, 2)(settings, kernel, ensemble, state, *jax.device_put(inputs, device))
 
-    return in_chunks(chunk, state, stop, _CHUNK[device.platform])[1]
+    for part in filter(None, parts):
+        _, own = in_chunks(partial(chunk, part.start), blank, len(part), _CHUNK[device.platform])
+        out.probabilities[part.start : part.stop], out.move[part.start : part.stop] = own
+    return out
 
 
 def _chunk(

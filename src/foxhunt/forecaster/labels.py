@@ -5,6 +5,7 @@ The first two are offsets from the class frequencies, so zeros mean "nothing kno
 is the sum of these two binary ones, which lets knowing *whether* the price moves be judged apart from *which way*.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
+from foxhunt.data.pool import join
 from foxhunt.features.feature_set import WARM_UP
 from foxhunt.features.labels import SKIP, reachable
 
@@ -52,15 +54,17 @@ def make_labels(
     return labels
 
 
-def labelled_rows(classes: NDArray[np.int8], part: range, horizon: int) -> NDArray[np.intp]:
-    """The rows of `part` whose label, in one horizon's column `classes`, lies wholly inside it."""
-    return part.start + np.flatnonzero(classes[part.start : max(part.stop - horizon, part.start)] != SKIP)
+def labelled_rows(classes: NDArray[np.int8], parts: Sequence[range], horizon: int) -> NDArray[np.intp]:
+    """The rows of `parts` whose label, in one horizon's column `classes`, lies wholly inside its part."""
+    return join(p.start + np.flatnonzero(classes[p.start : max(p.stop - horizon, p.start)] != SKIP) for p in parts)
 
 
-def class_frequencies(classes: NDArray[np.int8], part: range, horizons: tuple[int, ...]) -> NDArray[np.float32]:
+def class_frequencies(
+    classes: NDArray[np.int8], parts: Sequence[range], horizons: tuple[int, ...]
+) -> NDArray[np.float32]:
     """Shares of down, flat and up by horizon. One extra count each keeps an unseen class possible."""
     columns = zip(classes.T, horizons, strict=True)
-    counts = 1 + np.stack([np.bincount(c[labelled_rows(c, part, horizon)], minlength=3) for c, horizon in columns])
+    counts = 1 + np.stack([np.bincount(c[labelled_rows(c, parts, horizon)], minlength=3) for c, horizon in columns])
     return (counts / counts.sum(1, keepdims=True)).astype(np.float32)
 
 

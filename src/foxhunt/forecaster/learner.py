@@ -109,7 +109,9 @@ class ForecastLearner:
 
     def epoch(self, state: State, member: Member, data: Data) -> tuple[State, Health]:
         def step(state: State, _: None) -> tuple[State, Health]:
-            batch = gather(self.settings, member, data, *training_rows(self.settings, member, state.step))
+            rows, limit, continues = training_rows(self.settings, member, state.step)
+            batch = gather(self.settings, member, data, rows, limit)
+            state = state._replace(h=state.h * continues[:, None])
             return self.step(state, member, batch if self.mirror is None else batch.half_mirrored(self.mirror))
 
         def window(state: State, _: None) -> tuple[State, Health]:

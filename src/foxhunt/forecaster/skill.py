@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt.core.threads import parallel_map
+from foxhunt.data.pool import Pool
 from foxhunt.features.feature import Observation
 from foxhunt.forecaster.ensemble import Ensemble
 from foxhunt.forecaster.labels import DOWN, FLAT, UP, labelled_rows, make_labels
 from foxhunt.forecaster.linear import LinearModel
 from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.training.parts import unsplit
 from foxhunt.training.splits import Fold
 
 CLASSES = ("down", "flat", "up")
@@ -39,14 +41,19 @@ def score_forecasts(
     folds: Sequence[Fold],
     ensembles: Sequence[Ensemble],
     probabilities: Sequence[NDArray[np.float32]],
+    pool: Pool | None = None,
 ) -> dict[str, Any]:
     """Scores of all folds' test rows together, ready for JSON.
 
-    `probabilities` holds each fold's forecasts for its test rows. The result is `{"confidence", "horizons"}`. Each item
+    `probabilities` holds each fold's forecasts from row 0 on. The result is `{"confidence", "horizons"}`. Each item
     of "horizons" has "horizon", "rows", "class_shares", and the `score` of the "forecaster", the "linear" model and the
     class "frequencies". Where no test row has a label, "rows" is 0 and the rest is None.
     """
-    x = np.asarray(observed.x)
+    x, split = np.asarray(observed.x), pool.parts if pool else unsplit
+    # The rows of one moment are not separate evidence, so blocks are measured in moments.
+    abreast = round(
+        sum(len(part) for fold in folds for part in split(fold.test)) / sum(len(fold.test) for fold in folds)
+    )
     classes = make_labels(
         price, np.asarray(observed.volatility), boundary, settings.horizons, settings.flat_band
     ).classes
@@ -54,10 +61,11 @@ def score_forecasts(
     def tested(column: int, fold: Fold, ensemble: Ensemble, forecast: NDArray[np.float32]) -> tuple[NDArray, ...]:
         """The labels of the fold's test rows, and what each model said of them."""
         labels, frequencies = classes[:, column], np.asarray(ensemble.frequencies[column])
-        train, validation, test = (labelled_rows(labels, part, settings.horizons[column]) for part in fold)
+        train, validation, test = (labelled_rows(labels, split(part), settings.horizons[column]) for part in fold)
+        test = test[np.argsort(pool.moment[test], kind="stable")] if pool else test
         linear = LinearModel.fit(x, labels, train, validation, frequencies).predict(x, test)
         plain = np.broadcast_to(frequencies, linear.shape)
-        return labels[test], forecast[test - fold.test.start, column], linear, plain
+        return labels[test], forecast[test, column], linear, plain
 
     horizons = []
     for column, horizon in enumerate(settings.horizons):
@@ -69,7 +77,7 @@ def score_forecasts(
                 zip(CLASSES, (np.bincount(truth, minlength=3) / len(truth)).tolist(), strict=True)
             )
         for name, model in zip(("forecaster", "linear", "frequencies"), models, strict=True):
-            entry[name] = score(truth, model, models[-1], horizon) if len(truth) else None
+            entry[name] = score(truth, model, models[-1], horizon * abreast) if len(truth) else None
         horizons.append(entry)
     return {"confidence": CONFIDENCE, "horizons": horizons}
 

@@ -9,6 +9,7 @@ from foxhunt.forecaster.labels import Targets, base_outputs
 from foxhunt.forecaster.network import Network
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.nn.recurrence import Kernel
+from foxhunt.training.parts import locate
 
 STRETCHES = 32
 
@@ -29,15 +30,17 @@ def validation_outputs(
     settings: ForecasterSettings, kernel: Kernel, length: int, network: Network, member: Member, data: Data
 ) -> tuple[Float[Array, "time stretches horizons 3"], Targets]:
     """Run stretches of `length` rows, spread over the validation part, each after a warm-up on the rows before it."""
-    start, stop = member.validation
-    spacing = -((start - stop) // STRETCHES)
-    firsts = start + spacing * jnp.arange(STRETCHES)
+    total = (member.validation[:, 1] - member.validation[:, 0]).sum()
+    spacing = -(-total // STRETCHES)
+    places = spacing * jnp.arange(STRETCHES)
+    firsts, instrument = locate(member.validation, jnp.minimum(places, total - 1))
+    earliest, stop = member.train[2 * instrument, 0], member.validation[instrument, 1]
     warm = -(-_WARM_UP // settings.sequence)
     offsets = jnp.arange(-warm * settings.sequence, length).reshape(-1, settings.sequence, 1)
 
     def piece(h: Array, offset: Array) -> tuple[Array, tuple[Array, Targets]]:
-        rows = jnp.clip(firsts + offset, 0, stop - 1)
-        batch = gather(settings, member, data, rows, jnp.broadcast_to(stop * (offset < spacing), rows.shape))
+        rows = jnp.clip(firsts + offset, earliest, stop - 1)
+        batch = gather(settings, member, data, rows, stop * ((offset < spacing) & (places < total)))
         inputs, h = network.run(h, batch.x, batch.dt, kernel, settings.label_stride)
         targets = jax.tree.map(lambda leaf: leaf[:, :, : len(settings.horizons)], batch.targets)
         return h, (network.read(inputs), targets)

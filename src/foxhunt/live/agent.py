@@ -19,7 +19,7 @@ from foxhunt.core.errors import DataError
 from foxhunt.data.describe import span_text
 from foxhunt.data.hours import typical_step
 from foxhunt.data.load import load
-from foxhunt.data.series import Floats, Ints
+from foxhunt.data.series import Floats, Ints, Series
 from foxhunt.live import fields
 from foxhunt.live.fields import Status
 from foxhunt.live.packing import HALF
@@ -99,6 +99,7 @@ class Agent:
         Rows up to the last one seen are skipped, so after a restart the same call catches up on what was missed.
         """
         series, notes = fit_to(self._model, load(data, self._settings))
+        assert isinstance(series, Series)
         for note in notes:
             self._reader.warn(note)
         self._check_pace(series.time)

@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from foxhunt.config import ConfigSource, configure
+from foxhunt.core.errors import ConfigError
 from foxhunt.core.extras import require
-from foxhunt.data.load import load
-from foxhunt.data.views import RowOrTime
+from foxhunt.data.load import load_series
+from foxhunt.data.panel import Panel
+from foxhunt.data.views import RowOrTime, period
 
 if TYPE_CHECKING:
     from foxhunt.live.episodes import TradingEnv
@@ -29,4 +31,7 @@ def make_env(
     from foxhunt.live.episodes import TradingEnv
 
     settings = configure(config, **options)
-    return TradingEnv(load(data, settings.data), settings, start, stop, episode_length)
+    if settings.data.portfolio or isinstance(data, Panel):
+        raise ConfigError("The environment trades one instrument, not a portfolio. Choose one with `symbol`.")
+    series = period(load_series(data, settings.data), settings.split.start, settings.split.end)
+    return TradingEnv(series, settings, start, stop, episode_length)

@@ -17,7 +17,8 @@ from foxhunt.features.feature_set import WARM_UP, Features
 from foxhunt.market.backtest import Backtest, Balance, Step, as_given, decide_and_fill, new_balance, result
 from foxhunt.market.fills import offers
 from foxhunt.market.ledger import Outcomes, build_ledger
-from foxhunt.market.rules import TradingRules, resolve_rules
+from foxhunt.market.resolve import resolve_rules
+from foxhunt.market.rules import TradingRules
 from foxhunt.market.venue import Venue
 from foxhunt.trader.inputs import per_volatility, raw_inputs, touch_cost
 

@@ -23,6 +23,7 @@ from foxhunt.market.fills import (
     resting_price,
     roll_cost,
     snap,
+    unseen_roll_cost,
 )
 from foxhunt.market.risk import Moment, Order, Risk, apply_limits, new_risk
 from foxhunt.market.rules import TradingRules
@@ -77,7 +78,9 @@ def new_account(rules: TradingRules, quote: Quote) -> Account:
     )
 
 
-def settle(rules: TradingRules, lot: float, account: Account, row: MarketRow, gap: Array, position: Array) -> Account:
+def settle(
+    rules: TradingRules, lot: Array | float, account: Account, row: MarketRow, gap: Array, position: Array
+) -> Account:
     """Mark the account to a row that came `gap` seconds after the last, and book the fills.
 
     With a `position` of NaN, the order fills by the fill model. Any other is the truth, and its change is priced as
@@ -102,6 +105,7 @@ def settle(rules: TradingRules, lot: float, account: Account, row: MarketRow, ga
     # A crossing order that is heard of late was already held into this row.
     held = jnp.where(arrives & ordered & ~order.rest & bool(rules.fills.lag), units, account.units)
     rolling = jnp.where(row.roll, roll_cost(instrument, row.opening.shifted(-row.roll_gap), row.opening), 0.0)
+    rolling += unseen_roll_cost(instrument, row.seen, gap)
     earned -= holding_cost(held, carry_cost(instrument, account.price, gap, row.funding) + rolling)
 
     left = jnp.where(ordered, jnp.sign(wanted) * jnp.maximum(abs(wanted) - abs(change), 0), wanted)
@@ -135,5 +139,8 @@ def decide(
     target, rest = policy(rules, signal, offers(rules.instrument, row.seen), account.units, lot)
     now = Moment(clock, jnp.where(free, rules.share(account.profit), account.risk.result), account.volumes.sum())
     risk, order = apply_limits(rules, account.risk, now, target, rest, account.units, lot)
-    sent = account._replace(order=order, under_way=order.units != 0, due=row.time + rules.fills.latency, met=row.seen)
-    return pick(free, sent, account)._replace(risk=risk)
+    return pick(free, send(rules, account, row, order), account)._replace(risk=risk)
+
+
+def send(rules: TradingRules, account: Account, row: MarketRow, order: Order) -> Account:
+    return account._replace(order=order, under_way=order.units != 0, due=row.time + rules.fills.latency, met=row.seen)

@@ -11,10 +11,10 @@ from jaxtyping import Array, PyTree
 
 from foxhunt.core.arrays import AnyArray, in_chunks
 from foxhunt.core.devices import exact_on_host
-from foxhunt.data.series import Floats, Ints
+from foxhunt.data.series import Floats, Ints, Series
 from foxhunt.market.account import Policy
 from foxhunt.market.fills import Offers, execute, holding_cost, offers, on_side, snap, walk
-from foxhunt.market.ledger import Ledger, Outcomes, build_ledger
+from foxhunt.market.ledger import Ledger, Leg, Outcomes, build_ledger
 from foxhunt.market.risk import Moment, Risk, apply_limits, new_risk
 from foxhunt.market.rules import TradingRules
 from foxhunt.market.venue import Venue
@@ -62,25 +62,54 @@ class Backtest:
     lot: float
 
     @property
-    def decision_rows(self) -> Ints:
-        return np.arange(self.rows.start, self.rows.stop, self.venue.rules.grid.decide_every)
+    def rules(self) -> TradingRules:
+        return self.venue.rules
 
-    def trade(self, policy: Policy, signals: PyTree, late: int = 0) -> Ledger:
+    @property
+    def data(self) -> Series:
+        return self.venue.series
+
+    @property
+    def clock(self) -> Ints:
+        return self.venue.clock
+
+    @property
+    def legs(self) -> list["Backtest"]:
+        return [self]
+
+    @property
+    def places(self) -> list[Ints]:
+        return [np.arange(len(self.rows))]
+
+    @property
+    def decision_rows(self) -> Ints:
+        return np.arange(self.rows.start, self.rows.stop, self.rules.grid.decide_every)
+
+    def trade(self, policy: Policy, signals: PyTree, late: int = 0) -> Leg:
         """Follow `policy`, whose `signals` have a leading axis of `decision_rows`. Orders arrive `late` rows late."""
 
         def chunk(account: Balance, index: Ints) -> tuple[Balance, Outcomes]:
             inputs = self.steps(index, late), jax.tree.map(lambda leaf: leaf[index], signals)
-            return _scan(self.venue.rules, policy, self.lot, account, inputs)
+            return _scan(self.rules, policy, self.lot, account, inputs)
 
         with exact_on_host():
             _, outcomes = in_chunks(chunk, new_balance(), len(self.decision_rows), _CHUNK)
         return build_ledger(self.venue, self.rows, self.lot, outcomes)
 
-    def follow(self, target: Floats, rest: np.ndarray | None = None) -> Ledger:
+    def follow(self, target: Floats, rest: np.ndarray | None = None) -> Leg:
         """Send fixed orders. `target` and `rest` have a value for each of `rows`; those at decision rows count."""
-        every = self.venue.rules.grid.decide_every
+        every = self.rules.grid.decide_every
         rest = np.zeros(len(target), bool) if rest is None else np.asarray(rest, bool)
         return self.trade(as_given, (np.asarray(target, np.float64)[::every], rest[::every]))
+
+    def moves(self) -> Floats:
+        """What a unit held long earns into each row after the first, before costs but with funding."""
+        carry = self.venue.carry[self.rows.start + 1 : self.rows.stop]
+        return np.diff(self.venue.level[self.rows.start : self.rows.stop]) - (carry[:, 1] - carry[:, 0]) / 2
+
+    def market_exposure(self, ledger: Ledger) -> tuple[Floats, Floats]:
+        """The exposure held after each row, and what an exposure of 1 earns into each row after the first."""
+        return ledger.exposure, self.rules.share(self.moves() * self.lot)
 
     def steps(self, index: Ints, late: int = 0) -> Step:
         """The decisions with these numbers, which must not fall."""

@@ -77,6 +77,12 @@ def carry_cost(instrument: Instrument, price: AnyArray, seconds: AnyArray, fundi
     return abs(price)[..., None] * (instrument.carry_rate * (seconds / _YEAR)[..., None] + funding[..., None] * SIDES)
 
 
+def unseen_roll_cost(instrument: Instrument, quote: Quote, seconds: AnyArray) -> AnyArray:
+    """What a unit, long or short, pays over `seconds` toward the rolls that the data does not show."""
+    round_trip = offers(instrument, quote).cost[..., 0].sum(-1)
+    return (instrument.rolls_per_year * round_trip * seconds / _YEAR)[..., None]
+
+
 def roll_cost(instrument: Instrument, old: Quote, new: Quote) -> AnyArray:
     """By side of the position, what a unit pays to leave one contract and enter the next, at the touch."""
     return offers(instrument, old).cost[..., ::-1, 0] + offers(instrument, new).cost[..., 0]

@@ -1,6 +1,8 @@
 """The books of one stretch of trading, in float64."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,9 @@ from foxhunt.core.arrays import AnyArray
 from foxhunt.data.series import Floats, Ints
 from foxhunt.market.fills import maker_fee, resting_price, slipped, taker_fee
 from foxhunt.market.venue import Venue
+
+_REASONS = ("roll", "rest", "cross", "close")
+_SUMMED = ("net", "fees", "spread", "slippage", "carry", "traded")
 
 
 class Outcomes(NamedTuple):
@@ -28,19 +33,15 @@ class Outcomes(NamedTuple):
     """Held afterwards."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ledger:
     """Arrays have one value for each of `rows`. Profit and costs are shares of capital, and costs are positive."""
 
     rows: range
-    target: Floats
-    """The exposure last ordered, after the risk limits."""
-    rest: np.ndarray
-    """Whether that order rests instead of crossing."""
     exposure: Floats
-    """Held once this row's order is resolved, in lots."""
+    """Held once this row's order is resolved, in lots. A portfolio's is the mean of its instruments'."""
     leverage: Floats
-    """Signed value of the position at this row's price, over capital."""
+    """Value of the position at this row's price, over capital: signed for one instrument, gross for a portfolio."""
     net: Floats
     """Profit since the row before, after all the costs below."""
     fees: Floats
@@ -50,16 +51,58 @@ class Ledger:
     carry: Floats
     traded: Floats
     """Value bought or sold at this row, over capital."""
-    fills: pd.DataFrame
-    """`row`, `time`, `contract`, `units`, `price`, `fee`, and `reason`: cross, rest, roll or close."""
     trades: int
     """Orders that filled in whole or in part, the closing one included. Rolls are not counted."""
-    orders_rested: int
-    rested_filled: int
+    orders_rested: int = 0
+    rested_filled: int = 0
+    parts: Sequence["Leg"] = ()
+
+    @property
+    def legs(self) -> Sequence["Leg"]:
+        """Each instrument's own ledger."""
+        return self.parts
 
 
-def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> Ledger:
-    """Itemise the fills, and mark the position to market at every row. The last row closes whatever is left."""
+@dataclass(frozen=True, kw_only=True)
+class Leg(Ledger):
+    """One instrument's ledger, which is also that of a portfolio of one."""
+
+    target: Floats
+    """The exposure last ordered, after the risk limits."""
+    rest: np.ndarray
+    """Whether that order rests instead of crossing."""
+    units: Floats
+    """Held once this row's order is resolved."""
+    lot: Floats | float
+    list_fills: Callable[[], pd.DataFrame]
+
+    @property
+    def legs(self) -> Sequence["Leg"]:
+        return (self,)
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        """`row`, `time`, `contract`, `units`, `price`, `fee`, and `reason`: cross, rest, roll or close."""
+        return self.list_fills()
+
+
+class _Fills(NamedTuple):
+    row: Ints
+    units: Floats
+    reference: Floats
+    quoted: Floats
+    price: Floats
+    fee: Floats
+    """Per unit, in price units."""
+    old_leg: Ints
+    reason: Ints
+
+
+def build_ledger(venue: Venue, rows: range, lot: Floats | float, outcomes: Outcomes, fx: Floats | float = 1.0) -> Leg:
+    """Itemise the fills, and mark the position to market at every row. The last row closes whatever is left.
+
+    A `lot` that moves has a value for each decision. Each row's money is converted at that row's `fx`.
+    """
     series, rules, count = venue.series, venue.rules, len(rows)
     part = slice(rows.start, rows.stop)
     moved = np.flatnonzero(outcomes.filled)
@@ -69,51 +112,40 @@ def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> L
     left, held[-1] = held[-1], 0.0
     before = np.append(0.0, held[:-1])
 
-    fills = pd.concat(
-        [_roll_fills(venue, rows, before), *_order_fills(venue, outcomes), _closing_fills(venue, rows[-1], left)],
-        ignore_index=True,
-    )
-    fills = fills[fills.units != 0].sort_values("row", kind="stable", ignore_index=True)
-    row, units, reference = fills.row.to_numpy(), fills.units.to_numpy(), fills.reference.to_numpy()
-    share = rules.instrument.multiplier / rules.limits.capital
+    kinds = [_roll_fills(venue, rows, before), *_order_fills(venue, outcomes), _closing_fills(venue, rows[-1], left)]
+    fills = _Fills._make(map(np.concatenate, zip(*kinds, strict=True)))
+    order = np.argsort(fills.row, kind="stable")
+    fills = _Fills._make(column[order[fills.units[order] != 0]] for column in fills)
+    row, units, reference = fills[:3]
+    share = rules.instrument.multiplier / rules.limits.capital * fx
 
     def by_row(values: Floats) -> np.ndarray:
         return np.bincount(row - rows.start, values, count) * share
 
+    def each_row(values: np.ndarray, last: float | None = None) -> np.ndarray:
+        values = np.repeat(values, rules.grid.decide_every)[:count]
+        return values if last is None else np.append(values[:-1], last)
+
     # The old position earns the whole row's move, and each order's fill the part of it after its reference price.
     earned = before * np.diff(venue.level[part], prepend=venue.level[rows.start]) * share
-    earned += by_row(np.where(fills.reason == "roll", 0.0, units * (series.price[row] - reference)))
+    earned += by_row(np.where(fills.reason == _REASONS.index("roll"), 0.0, units * (series.price[row] - reference)))
     costs = {
         "fees": by_row(np.abs(units) * fills.fee),
         "spread": by_row(units * (fills.quoted - reference)),
         "slippage": by_row(units * (fills.price - fills.quoted)),
         "carry": np.abs(before) * np.where(before > 0, venue.carry[part, 1], venue.carry[part, 0]) * share,
     }
-
-    def each_row(values: np.ndarray) -> np.ndarray:
-        return np.repeat(values, rules.grid.decide_every)[:count]
-
-    exposure = each_row(outcomes.units / lot)
-    exposure[-1] = 0.0
-    code = np.zeros(len(row), int) if series.contract is None else series.contract[row - fills.old_leg.to_numpy()]
-    table = {
-        "row": row,
-        "time": series.stamps()[row],
-        "contract": pd.array(np.array(series.contracts, object)[code], dtype="str"),
-        "units": units,
-        "price": fills.price,
-        "fee": np.abs(units) * fills.fee * rules.instrument.multiplier,
-        "reason": fills.reason.astype("str"),
-    }
-    return Ledger(
+    return Leg(
         rows=rows,
         target=each_row(outcomes.target),
         rest=each_row(outcomes.rest),
-        exposure=exposure,
+        units=each_row(outcomes.units, 0.0),
+        lot=lot,
+        exposure=each_row(outcomes.units / np.where(lot > 0, lot, np.inf), 0.0),
         leverage=held * series.price[part] * share,
         net=earned - sum(costs.values()),
         traded=by_row(np.abs(units * fills.price)),
-        fills=pd.DataFrame(table),
+        list_fills=lambda: _listed(venue, fills),
         trades=len(moved) + int(left != 0),
         orders_rested=int(outcomes.rest.sum()),
         rested_filled=int(outcomes.rest[moved].sum()),
@@ -121,46 +153,74 @@ def build_ledger(venue: Venue, rows: range, lot: float, outcomes: Outcomes) -> L
     )
 
 
-def _table(
-    venue: Venue,
-    reason: str,
-    row: ArrayLike,
-    units: ArrayLike,
-    reference: ArrayLike,
-    quoted: Floats,
-    old_leg: ArrayLike = 0,
-) -> pd.DataFrame:
-    """Fills at the `quoted` prices, from arrays that broadcast. Here `fee` is per unit, in price units."""
-    rests = reason == "rest"
-    price = quoted if rests else slipped(venue.rules.instrument, quoted, np.sign(units))
-    fee = (maker_fee if rests else taker_fee)(venue.rules.instrument, price)
-    names = ("row", "units", "reference", "quoted", "price", "fee", "old_leg")
-    columns = np.broadcast_arrays(row, units, reference, quoted, price, fee, old_leg)
-    return pd.DataFrame({name: column.ravel() for name, column in zip(names, columns, strict=True)}).assign(
-        reason=reason
+def combine(rows: range, legs: Sequence[Leg], places: Sequence[Ints]) -> Ledger:
+    """The instruments' ledgers on one clock, where each has its rows at its `places` among `rows`."""
+    at = np.concatenate(places)
+
+    def summed(each: Sequence[Floats]) -> Floats:
+        return np.bincount(at, np.concatenate(each), len(rows)).astype(float)
+
+    def standing(each: Sequence[Floats]) -> Floats:
+        """The sum of levels that last from one of an instrument's rows to its next."""
+        return np.cumsum(summed([np.diff(values, prepend=0) for values in each])).round(12) + 0.0
+
+    listed = standing([np.append(np.ones(len(leg.rows) - 1), 0) for leg in legs])
+    return Ledger(
+        rows=rows,
+        exposure=standing([leg.exposure for leg in legs]) / np.maximum(listed, 1),
+        leverage=standing([np.abs(leg.leverage) for leg in legs]),
+        trades=sum(leg.trades for leg in legs),
+        parts=legs,
+        **{name: summed([getattr(leg, name) for leg in legs]) for name in _SUMMED},  # type: ignore[arg-type]
     )
+
+
+def _listed(venue: Venue, fills: _Fills) -> pd.DataFrame:
+    series, row = venue.series, fills.row
+    code = np.zeros(len(row), int) if series.contract is None else series.contract[row - fills.old_leg]
+    table = {
+        "row": row,
+        "time": series.stamps()[row],
+        "contract": pd.array(np.array(series.contracts, object)[code], dtype="str"),
+        "units": fills.units,
+        "price": fills.price,
+        "fee": np.abs(fills.units) * fills.fee * venue.rules.instrument.multiplier,
+        "reason": pd.array(np.array(_REASONS, object)[fills.reason], dtype="str"),
+    }
+    return pd.DataFrame(table)
+
+
+def _fills(
+    venue: Venue, reason: str, row: ArrayLike, units: Floats, reference: Floats, quoted: Floats, old: ArrayLike = 0
+) -> _Fills:
+    """Fills at the `quoted` prices, from arrays that broadcast."""
+    rests, instrument = reason == "rest", venue.rules.instrument
+    price = quoted if rests else slipped(instrument, quoted, np.sign(units))
+    fee = (maker_fee if rests else taker_fee)(instrument, price)
+    columns = np.broadcast_arrays(row, units, reference, quoted, price, fee, old, _REASONS.index(reason))
+    return _Fills._make(column.ravel() for column in columns)
 
 
 def _pick_side(pairs: np.ndarray, units: Floats) -> np.ndarray:
     return pairs[np.arange(len(units)), (units > 0).astype(int)]
 
 
-def _order_fills(venue: Venue, outcomes: Outcomes) -> list[pd.DataFrame]:
+def _order_fills(venue: Venue, outcomes: Outcomes) -> list[_Fills]:
     """A line for each filled resting order, and for each level that a crossing order took from."""
     rested = Outcomes(*(field[(outcomes.filled != 0) & outcomes.rest] for field in outcomes))
     limit = _pick_side(resting_price(venue.met(rested.arrival)), rested.filled)
     # Against the price on arrival, so that `spread` shows the half spread earned and not the move that filled it.
-    rests = _table(venue, "rest", rested.fill_row, rested.filled, venue.met(rested.arrival).reference, limit)
+    rests = _fills(venue, "rest", rested.fill_row, rested.filled, venue.met(rested.arrival).reference, limit)
 
     crossed = Outcomes(*(field[(outcomes.filled != 0) & ~outcomes.rest] for field in outcomes))
     quote = venue.met(crossed.arrival)
     units = np.sign(crossed.filled)[:, None] * crossed.taken
     prices = _pick_side(quote.price, crossed.filled)
-    crosses = _table(venue, "cross", crossed.fill_row[:, None], units, quote.reference[:, None], prices)
+    crosses = _fills(venue, "cross", crossed.fill_row[:, None], units, quote.reference[:, None], prices)
     return [rests, crosses]
 
 
-def _roll_fills(venue: Venue, rows: range, before: Floats) -> pd.DataFrame:
+def _roll_fills(venue: Venue, rows: range, before: Floats) -> _Fills:
     """Out of the old contract and into the new one, at the touch."""
     inside = (venue.rolls >= rows.start) & (venue.rolls < rows.stop)
     row: Ints = venue.rolls[inside]
@@ -169,14 +229,14 @@ def _roll_fills(venue: Venue, rows: range, before: Floats) -> pd.DataFrame:
     legs = np.stack([-units, units], 1)
     reference = np.stack([old.reference[inside], new.reference[inside]], 1)
     quoted = np.stack([_pick_side(old.price[inside, :, 0], -units), _pick_side(new.price[inside, :, 0], units)], 1)
-    return _table(venue, "roll", row[:, None], legs, reference, quoted, np.array([1, 0]))
+    return _fills(venue, "roll", row[:, None], legs, reference, quoted, np.array([1, 0]))
 
 
-def _closing_fills(venue: Venue, row: int, held: float) -> pd.DataFrame:
+def _closing_fills(venue: Venue, row: int, held: float) -> _Fills:
     """Walk the last row's levels. The stretch must end flat, so the worst price shown takes whatever is left."""
     quote, side = venue.seen(np.array([row])), int(held < 0)
     reached = np.minimum(np.cumsum(quote.size[0, side]), abs(held))
     reached[-1] = abs(held)
-    return _table(
+    return _fills(
         venue, "close", row, -np.sign(held) * np.diff(reached, prepend=0), quote.reference, quote.price[0, side]
     )

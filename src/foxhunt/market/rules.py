@@ -3,20 +3,15 @@
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Array
 
 from foxhunt.core.errors import ConfigError
-from foxhunt.data.hours import daily_close
 from foxhunt.data.series import DAY, MINUTE, Series
-from foxhunt.market.fill_models import AfterLatency, FillModel, NextOpen
+from foxhunt.market.fill_models import FillModel
 from foxhunt.market.instrument import Instrument
-from foxhunt.market.settings import MarketSettings, RiskSettings
 
 _LATE_ROWS = 5 * MINUTE
 """How long after the usual close a straggling row still belongs to the day that is ending."""
-_PLACEHOLDER_BPS = 0.5
-_BP = 1e-4
 
 T = TypeVar("T", Array, np.ndarray)
 
@@ -60,11 +55,26 @@ class Grid(NamedTuple):
     resting: bool
 
 
+class Sizing(NamedTuple):
+    """How a portfolio's exposures become units."""
+
+    target_volatility: float
+    buffer: float
+    max_leverage: float | None
+    max_weight: float | None
+    rows_per_year: float
+    """Of one instrument, in the training rows."""
+    stale: int
+    """An instrument with no row for this many nanoseconds no longer takes a share of the risk."""
+
+
 class TradingRules(NamedTuple):
     instrument: Instrument
     limits: AccountLimits
     grid: Grid
     fills: FillModel
+    sizing: Sizing | None = None
+    """None for a single instrument, which trades a fixed `lot`."""
 
     def share(self, profit: T) -> T:
         """Profit in price units as a share of capital."""
@@ -90,71 +100,7 @@ class TradingRules(NamedTuple):
         return float(steps * step)
 
 
-def resolve_rules(
-    market: MarketSettings, risk: RiskSettings, series: Series, train_rows: int
-) -> tuple[TradingRules, list[str]]:
-    """The rules for `series`, of which only the first `train_rows` are looked at, and what had to be assumed."""
-    book = series.book is not None
-    notes = []
-    fee_bps, slippage_bps = market.fee_bps, market.slippage_bps
-    if fee_bps is None:
-        fee_bps = 0.0 if market.fee_per_unit else _PLACEHOLDER_BPS
-        if fee_bps:
-            notes.append(f"The fee of {fee_bps} bp is a placeholder: give your own with --fee-bps or market.fee_bps.")
-    if slippage_bps is None:
-        slippage_bps = 0.0 if series.bars is None or series.bars.spread is not None else _PLACEHOLDER_BPS
-        if slippage_bps:
-            notes.append(
-                f"The data has no spread, and the slippage of {slippage_bps} bp is a placeholder: "
-                "give your own with --slippage-bps or market.slippage_bps."
-            )
-    if risk.volume_share is not None and not row_volume(series)[:train_rows].any():
-        raise ConfigError("risk.volume_share needs traded volume, and the data has none. Remove the limit.")
-
-    every = market.decide_every or (100 if book else 1)
-    close, flat_lead = _hours(risk, series, train_rows, every)
-    if close is not None and risk.close_time is None:
-        notes.append(f"The day's last row is taken to be at {pd.Timestamp(close):%H:%M}.")
-    levels = np.clip(market.levels, 0 if market.long_only else -risk.max_exposure, risk.max_exposure)
-    maker_per_unit = market.fee_per_unit if market.maker_fee_per_unit is None else market.maker_fee_per_unit
-    instrument = Instrument(
-        multiplier=market.multiplier,
-        quantity_step=market.quantity_step,
-        taker_rate=fee_bps * _BP,
-        taker_per_unit=market.fee_per_unit / market.multiplier,
-        maker_rate=(fee_bps if market.maker_fee_bps is None else market.maker_fee_bps) * _BP,
-        maker_per_unit=maker_per_unit / market.multiplier,
-        slippage_rate=slippage_bps * _BP,
-        carry_rate=market.carry_rate,
-    )
-    stops = (risk.daily_loss, risk.max_drawdown)
-    limits = AccountLimits(market.capital, market.max_units, risk.volume_share, *stops, close, flat_lead)
-    resting = book if market.resting is None else market.resting
-    grid = Grid(tuple(float(level) + 0.0 for level in np.unique(levels)), every, resting)
-    fills = AfterLatency(round(market.latency_ms * 10**6)) if book else NextOpen()
-    return TradingRules(instrument, limits, grid, fills), notes
-
-
 def row_volume(series: Series) -> np.ndarray:
     """Units traded in the market at each row, 0 where the data does not say."""
     volume = series.bars.volume if series.bars else series.book.trade_size if series.book else None
     return np.zeros(len(series)) if volume is None else np.abs(volume)
-
-
-def _hours(risk: RiskSettings, series: Series, train_rows: int, every: int) -> tuple[int | None, int | None]:
-    if risk.close_time is not None:
-        close: int | None = pd.Timestamp(f"1970-01-01 {risk.close_time}").value
-    elif risk.flat_before_close is not None or risk.daily_loss is not None:
-        close = daily_close(series, train_rows)
-    else:
-        close = None
-    if risk.flat_before_close is None:
-        return close, None
-    if close is None:
-        raise ConfigError(
-            "risk.flat_before_close needs a daily close, and the training rows show none. "
-            'Give it with risk.close_time, such as "15:59".'
-        )
-    # One more decision must fit in before the last row, or its order would fill the next morning.
-    interval = int(np.median(np.diff(series.time[:train_rows])))
-    return close, round(risk.flat_before_close * MINUTE) + every * interval

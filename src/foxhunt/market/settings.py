@@ -38,6 +38,12 @@ class MarketSettings(Section):
     """Basis points lost on every crossing fill, beyond the spread. By default 0.5 if the data has no spread, else 0."""
     carry_rate: float = Field(0.0, ge=0)
     """Yearly cost of holding, long or short, as a share of the position's value. A funding column adds to it."""
+    rolls_per_year: float = Field(0.0, ge=0)
+    """Rolls that back-adjusted prices do not show. Each costs two trades, which are charged evenly over the year."""
+    target_volatility: float | None = Field(None, gt=0, le=2)
+    """The yearly volatility, as a share of capital, that a portfolio is sized for. By default 0.15."""
+    buffer: float = Field(0.1, ge=0, lt=1)
+    """A portfolio leaves a position alone while it is within this many lots of its ideal size."""
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
@@ -60,3 +66,7 @@ class RiskSettings(Section):
     """Be flat this many minutes before the daily close, and hold nothing overnight."""
     close_time: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?$")
     """The stamp of each day's last row on the market's clock, such as "15:59". By default found in training rows."""
+    max_leverage: float | None = Field(None, gt=0)
+    """The largest value of all of a portfolio's positions, long and short added up, as a multiple of capital."""
+    max_weight: float | None = Field(None, gt=0)
+    """The largest value of any one of a portfolio's positions, as a multiple of capital."""

@@ -5,7 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from foxhunt.data.series import Floats, Ints, Series
-from foxhunt.market.fills import SIDES, Quote, bar_quote, book_quote, carry_cost, resting_price, roll_cost
+from foxhunt.market.fills import (
+    SIDES,
+    Quote,
+    bar_quote,
+    book_quote,
+    carry_cost,
+    resting_price,
+    roll_cost,
+    unseen_roll_cost,
+)
 from foxhunt.market.rules import TradingRules, row_volume
 
 
@@ -61,9 +70,12 @@ class Venue:
         series = self.series
         seconds = np.diff(series.time, prepend=series.time[0]) / 1e9
         funding = np.zeros(len(series)) if series.funding is None else series.funding
-        return carry_cost(
+        paid = carry_cost(
             self.rules.instrument, np.concatenate([series.price[:1], series.price[:-1]]), seconds, funding
         )
+        if self.rules.instrument.rolls_per_year:
+            paid += unseen_roll_cost(self.rules.instrument, self.seen(np.arange(len(series))), seconds)
+        return paid
 
     @cached_property
     def holding(self) -> Floats:

@@ -8,12 +8,17 @@ import numpy as np
 
 from foxhunt.core.arrays import AnyArray
 from foxhunt.core.errors import DataError
-from foxhunt.data.series import Series
+from foxhunt.data.notes import listed
+from foxhunt.data.panel import Data, Panel, Spec
+from foxhunt.data.pool import Pool
 from foxhunt.data.settings import DataSettings
 from foxhunt.features.feature_set import Features
 from foxhunt.forecaster.ensemble import Ensemble, Forecast
 from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.market.portfolio import Portfolio
+from foxhunt.market.resolve import instruments_of
 from foxhunt.market.rules import TradingRules
+from foxhunt.market.settings import MarketSettings
 from foxhunt.trader.committee import Committee
 from foxhunt.trader.inputs import forecast_inputs
 from foxhunt.trader.settings import TraderSettings
@@ -35,8 +40,18 @@ class Origin:
 
     def carried_over(self) -> dict[str, Any]:
         """The settings of reading that belong to the model. Stamps without a zone are on its clock."""
-        carried = self.reading.model_dump(include={"features", "resample", "timezone", "adjust", "funding_every"})
+        carried = self.reading.model_dump(
+            include={"features", "resample", "timezone", "adjust", "funding_every", "portfolio", "currency"}
+        )
         return carried if self.zone in (None, "UTC") else carried | {"timezone": self.zone}
+
+
+@dataclass(frozen=True)
+class Universe:
+    """A portfolio's instruments in training, and the settings that give the terms of any other."""
+
+    specs: dict[str, Spec]
+    market: MarketSettings
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,12 @@ class Model:
     ensemble: Ensemble
     committee: Committee
     origin: Origin
+    universe: Universe | None = None
+
+    def portfolio(self, data: Data) -> Portfolio:
+        """`data` under this model's rules."""
+        pool = Pool(data)
+        return Portfolio(pool, self.rules, instruments_of(self.universe.market, pool)[0] if self.universe else ())
 
 
 def trader_forecasts(settings: TraderSettings, forecast: Forecast, xp: ModuleType = np) -> AnyArray:
@@ -63,13 +84,15 @@ def forecast_width(forecaster: ForecasterSettings, trader: TraderSettings) -> in
     return len(trader_forecasts(trader, Forecast(np.zeros((horizons, 3)), np.zeros(horizons))))
 
 
-def fit_to(model: Model, series: Series) -> tuple[Series, list[str]]:
+def fit_to(model: Model, series: Data) -> tuple[Data, list[str]]:
     """`series` with the fields that the model reads, and what had to be made up for that."""
     features, warnings = model.features, []
-    if series.kind != features.kind:
-        raise DataError(f"The model was trained on {features.kind} data, but this is {series.kind} data.")
-    if missing := [name for name in features.extra if name not in series.extra]:
+    if (kind := "portfolio" if isinstance(series, Panel) else series.kind) != features.kind:
+        raise DataError(f"The model was trained on {features.kind} data, but this is {kind} data.")
+    if missing := [name for name in features.extra if name not in Pool(series).given[0].extra]:
         raise DataError(f"The model reads the column(s) {', '.join(missing)}, which the data lacks.")
+    if isinstance(series, Panel):
+        return _with_known_specs(model, series)
     if series.book is not None and (lacking := features.levels - series.book.bid_price.shape[1]) > 0:
         book, pad = series.book, ((0, 0), (0, lacking))
         warnings.append(
@@ -80,3 +103,17 @@ def fit_to(model: Model, series: Series) -> tuple[Series, list[str]]:
         sizes = {name: np.pad(getattr(book, name), pad) for name in ("bid_size", "ask_size")}
         series = replace(series, book=replace(book, **prices, **sizes))
     return series, warnings
+
+
+def _with_known_specs(model: Model, panel: Panel) -> tuple[Panel, list[str]]:
+    """An instrument for which the user gives no terms keeps those that it was trained with."""
+    assert model.universe is not None
+    known, pairs = model.universe.specs, list(zip(panel.symbols, panel.specs, strict=True))
+    specs = tuple(known.get(symbol, spec) if spec == Spec() else spec for symbol, spec in pairs)
+    for series, spec in zip(panel.series, specs, strict=True):
+        if spec.currency not in (None, model.origin.reading.currency) and series.fx is None:
+            raise DataError(f"{series.source.symbol} is in {spec.currency}, but there is no rate for that. Give --fx.")
+    warnings, bare = [], [symbol for symbol, spec in pairs if symbol not in known and spec == Spec()]
+    if bare and any(spec != Spec() for spec in known.values()):
+        warnings.append(f"The terms of {listed(bare)} are not known, so the settings stand in. Give --instruments.")
+    return replace(panel, specs=specs), warnings

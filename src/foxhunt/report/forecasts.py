@@ -33,6 +33,8 @@ def section(folder: Path, summary: Summary) -> Section:
         direction = "The same for up against down alone, which is the part that can earn money."
         blocks += [_skill(scores, "skill", "Skill", whole), _skill(scores, "direction_skill", "Direction", direction)]
         blocks.append(_calibration(scores))
+    if "instruments" in summary["data"]:
+        return Section("Forecast", "What it expected", [*blocks, *([_scores(scores)] if scores else [])])
     level = _level(read_table(path, ["row", "price"]), summary)
     names = column_names(path)
     blocks += _expected_moves(path, level, [int(name[5:]) for name in names if name.startswith("move_")])

@@ -37,7 +37,7 @@ def sections(folder: Path, summary: Summary) -> list[Section]:
     return [
         Section("Result", "What it earned", result),
         Section("Robustness", "How much to believe it", doubt),
-        Section("Trades", "How it traded", [_trades(decisions, fills)]),
+        Section("Trades", "How it traded", [] if "portfolio" in summary else [_trades(decisions, fills)]),
     ]
 
 

@@ -6,14 +6,16 @@ from typing import Any
 from foxhunt.config import Config, flatten
 from foxhunt.store.formats.v1 import IMPLIED, SETTINGS
 
-_NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds"}
+_NOT_OF_THE_RESULT = {"preset", "device", "study", "checkpoint_seconds", "data.instruments", "data.fx"}
+"""What the two tables hold is in the data's fingerprint, wherever they lie."""
 
 
 def deciding(config: Config) -> dict[str, Any]:
     """The settings that decide a run's result, by their dotted names."""
     implied = dict(flatten(type(config)().model_dump(mode="json"))) | IMPLIED
-    given = flatten(config.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT))
-    return {name: value for name, value in given if name in SETTINGS or value != implied[name]}
+    given = flatten(config.model_dump(mode="json"))
+    decisive = {name: value for name, value in given if name not in _NOT_OF_THE_RESULT}
+    return {name: value for name, value in decisive.items() if name in SETTINGS or value != implied[name]}
 
 
 def with_implied(table: str, stored: Mapping[str, Any]) -> dict[str, Any]:

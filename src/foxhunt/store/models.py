@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from foxhunt._version import __version__
 from foxhunt.config import configure, data_settings
-from foxhunt.core.errors import StoreError
+from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.core.files import write_json
+from foxhunt.data.panel import Spec
 from foxhunt.data.settings import DataSettings
 from foxhunt.features.feature_set import VERSIONS as FEATURE_VERSIONS
 from foxhunt.features.feature_set import Features
@@ -18,8 +19,9 @@ from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.market.fill_models import AfterLatency, NextOpen
 from foxhunt.market.instrument import Instrument
-from foxhunt.market.rules import AccountLimits, Grid, TradingRules
-from foxhunt.model.pair import Model, Origin, forecast_width
+from foxhunt.market.rules import AccountLimits, Grid, Sizing, TradingRules
+from foxhunt.market.settings import MarketSettings
+from foxhunt.model.pair import Model, Origin, Universe, forecast_width
 from foxhunt.store.folder import explain_absence
 from foxhunt.store.formats import FORMAT, VERSIONS, read_json, v2
 from foxhunt.store.formats.v1 import digest, layout
@@ -58,6 +60,7 @@ def save_model(folder: Path, model: Model) -> None:
             "origin": {**vars(model.origin), "reading": model.origin.reading.model_dump()},
             "forecaster": model.forecaster.model_dump(),
             "trader": model.trader.model_dump(),
+            "portfolio": _portfolio_card(model),
         }
     ).model_dump(mode="json", exclude={"checksum"})
     write_json(folder / _CARD, {**card, "checksum": digest(card)})
@@ -86,12 +89,21 @@ def open_model(run: str | os.PathLike[str], max_units: float | None = None, **op
         raise StoreError(f"{weights.path} belongs to another model: its checksum is not the one in {_CARD}.")
 
     if max_units is not None:
+        if model.universe:
+            raise ConfigError("A portfolio is sized by risk, so --max-units means nothing to it. Leave it out.")
         limits = model.rules.limits._replace(max_units=configure(max_units=max_units).market.max_units)
         model = replace(model, lot=model.rules._replace(limits=limits).lot(0))
     reading = data_settings({"data": model.origin.carried_over()}, options)
     facts = (card, weights.tensors, model.lot, reading.timezone)
     identities = {number: VERSIONS[number].agent_identity(*facts) for number in {card["format_version"], FORMAT}}
     return Opened(model, reading, identities)
+
+
+def _portfolio_card(model: Model) -> dict[str, Any] | None:
+    if model.universe is None or model.rules.sizing is None:
+        return None
+    specs = {symbol: asdict(spec) for symbol, spec in model.universe.specs.items()}
+    return {"sizing": model.rules.sizing._asdict(), "specs": specs, "market": model.universe.market.model_dump()}
 
 
 def _build(card: v2.Card, weights: TensorFile) -> Model:
@@ -104,11 +116,24 @@ def _build(card: v2.Card, weights: TensorFile) -> Model:
     trader = TraderSettings(**with_implied("trader", card.trader))
     fills = NextOpen() if card.fills.model == _FILL_MODELS[NextOpen] else AfterLatency(card.fills.latency)
     tables = (Instrument(**dict(card.instrument)), AccountLimits(**dict(card.limits)), Grid(**dict(card.grid)))
-    rules = TradingRules(*tables, fills)
+    rules, universe = TradingRules(*tables, fills), None
+    if stored := card.portfolio:
+        rules = rules._replace(sizing=Sizing(**dict(stored.sizing)))
+        specs = {symbol: Spec(**dict(spec)) for symbol, spec in stored.specs.items()}
+        universe = Universe(specs, MarketSettings(**with_implied("market", stored.market)))
     like = {
         "ensemble": ensemble.blank(forecaster, len(features.names)),
         "committee": committee.blank(trader, shape_of(features, forecast_width(forecaster, trader), rules)),
     }
     reading = DataSettings(**with_implied("data", card.origin.reading))
     origin = Origin(**card.origin.model_dump(exclude={"reading"}), reading=reading)
-    return Model(features, forecaster, trader, rules, card.lot, origin=origin, **as_tree(weights, like, "model"))
+    return Model(
+        features,
+        forecaster,
+        trader,
+        rules,
+        card.lot,
+        origin=origin,
+        universe=universe,
+        **as_tree(weights, like, "model"),
+    )

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from foxhunt.market import transitions
-from foxhunt.trader.data import Part, TraderData, allowed_values
+from foxhunt.trader.data import Part, TraderData, allowed_values, last_rows
 from foxhunt.trader.policy import Values, unpack
+from foxhunt.training.parts import locate
 
 DRAWS = 4
 """Uniform numbers that one episode needs for a step."""
@@ -29,7 +30,8 @@ class Moves(NamedTuple):
 
 
 def random_rows(part: Part, uniform: Array) -> Array:
-    return jnp.minimum(part.first + (uniform * (part.last + 1 - part.first)).astype(jnp.int32), part.last)
+    count = (part.steps[:, 1] - part.steps[:, 0]).sum()
+    return locate(part.steps, jnp.minimum((uniform * count).astype(jnp.int32), count - 1))[0]
 
 
 def act(
@@ -52,9 +54,9 @@ def act(
 
 
 def advance(
-    episodes: Episodes, after: Array, part: Part, every: int, length: int, draws: Float[Array, "2 n"]
+    data: TraderData, episodes: Episodes, after: Array, part: Part, every: int, length: int, draws: Float[Array, "2 n"]
 ) -> Episodes:
-    """On to the next decision. An episode that ends, by chance or at the part's end, starts flat at a random row."""
+    """On to the next decision. An episode that ends, by chance or with its part, starts flat at a random row."""
     row = episodes.row + every
-    over = (row > part.last) | (draws[0] < 1 / length)
+    over = (row > last_rows(data, part, episodes.row)) | (draws[0] < 1 / length)
     return Episodes(jnp.where(over, random_rows(part, draws[1]), row), jnp.where(over, 0.0, after))

@@ -22,12 +22,15 @@ class TraderData(NamedTuple):
     """`per_volatility`."""
     labels: AnyArray
     transitions: Transitions
+    instrument: AnyArray
+    moment: AnyArray
 
 
 class Part(NamedTuple):
-    first: AnyArray
-    last: AnyArray
-    """The last row that a step may start from."""
+    """With a leading axis of instruments."""
+
+    steps: AnyArray
+    """The start and stop of the rows that a step may start from."""
     stop: AnyArray
     """The first row beyond the part, which no label may reach."""
 
@@ -49,7 +52,7 @@ def observe(data: TraderData, member: Member, rows: Array) -> Array:
 
 def labels_within(data: TraderData, part: Part, rows: Array, horizon: int) -> Array:
     """Labels belong to rows: only the end of the part masks more of them, never the end of an episode."""
-    return jnp.where(rows + horizon < part.stop, data.labels[rows], SKIP)
+    return jnp.where(rows + horizon < part.stop[data.instrument[rows]], data.labels[rows], SKIP)
 
 
 def allowed_values(
@@ -58,3 +61,8 @@ def allowed_values(
     """`action_values` at one row. Near a close that nothing may be held over, only crossing to flat is allowed."""
     q = action_values(levels, values, offers_at(data.transitions.seen, row, lot), data.inverse_volatility[row], held)
     return jnp.where(data.transitions.closing[row] & (jnp.arange(len(q)) != levels.index(0)), -jnp.inf, q)
+
+
+def last_rows(data: TraderData, part: Part, rows: Array) -> Array:
+    """The last row that a step may start from, in the instrument of each of `rows`."""
+    return part.steps[data.instrument[rows], 1] - 1

@@ -25,11 +25,18 @@ class Scales(NamedTuple):
     """The prior's share of the curvature along each direction weight: 1 where the training rows have no say."""
     span: AnyArray
     """The usual cost of trading and holding a lot, in volatilities, which bounds what its future is worth."""
+    aversion: AnyArray = 0.0
+    """The expected move, in volatilities, at which a whole lot is just worth its variance. 0 is risk-neutral."""
 
 
 def blank_scales(inputs: int) -> Scales:
-    sizes = ((inputs,), (inputs,), (inputs + 1, inputs + 1), (inputs + 1,), ())
+    sizes = ((inputs,), (inputs,), (inputs + 1, inputs + 1), (inputs + 1,), (), ())
     return Scales(*(np.zeros(size, np.float32) for size in sizes))
+
+
+def risk_charge(scales: Scales, exposure: AnyArray) -> AnyArray:
+    """What `exposure` is charged for its variance over a decision. The best exposure is then drift / aversion."""
+    return scales.aversion / 2 * exposure**2
 
 
 def per_volatility(volatility: AnyArray, decide_every: int, xp: ModuleType = np) -> AnyArray:

@@ -115,7 +115,7 @@ class TraderLearner:
         # Learn.
         target = in_precision(state.target, self.precision)
         targets = losses.targets_of(settings, data, member, batch, following, target, draws.hindsight, draws.next_tau)
-        mask = losses.bootstrap_mask(member, batch.row, self.every, settings.heads)
+        mask = losses.bootstrap_mask(member, data.moment[batch.row], self.every, settings.heads)
         gradient, (td_error, figures) = jax.grad(losses.loss, 1, has_aux=True)(
             settings, online, member, x, batch, targets, weight, mask, draws.tau
         )
@@ -140,7 +140,7 @@ class TraderLearner:
             optimizer=moments,
             replay=replay.store(memory, steps, (2 * usual["td_error"]) ** settings.priority),
             episodes=collector.advance(
-                episodes, moves.after, member.train, self.every, settings.episode_length, draws.chance[2:]
+                data, episodes, moves.after, member.train, self.every, settings.episode_length, draws.chance[2:]
             ),
             signals=signal.observe(state.signals, jnp.stack([figures[name] for name in _SIGNALS])),
             kept=state.kept,

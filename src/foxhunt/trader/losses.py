@@ -13,6 +13,7 @@ from foxhunt.features.labels import SKIP
 from foxhunt.market.fills import holding_cost
 from foxhunt.market.transitions import resting_outcome
 from foxhunt.trader.data import Member, TraderData, allowed_values
+from foxhunt.trader.inputs import risk_charge
 from foxhunt.trader.network import Distribution, Heads, Network
 from foxhunt.trader.policy import Values, between, mean_values
 from foxhunt.trader.replay import Steps
@@ -80,6 +81,7 @@ def targets_of(
     holding = (
         jax.vmap(holding_cost, (None, 0))(jnp.asarray(grid), transitions.holding[row]) * inverse_volatility[:, None]
     )
+    holding += risk_charge(member.scales, grid)
     move, future = transitions.move[row] * inverse_volatility, discount[:, None] * (onward - flat[:, None]) - holding
     value = discount * (heads.value.mean(1) + flat)
 
@@ -125,11 +127,11 @@ def auxiliary_loss(logits: Float[Array, "batch 2"], labels: Array, weight: Array
     return (weight * loss).sum() / labelled, (logits.argmax(1) == labels).sum() / labelled
 
 
-def bootstrap_mask(member: Member, rows: Array, every: int, heads: int) -> Float[Array, "batch heads"]:
-    """Each stretch of one decision's rows is always hidden from the same head. Rows sum to 1."""
+def bootstrap_mask(member: Member, moments: Array, every: int, heads: int) -> Float[Array, "batch heads"]:
+    """One decision's moments, in all instruments, are always hidden from the same head. Rows sum to 1."""
     if heads == 1:
-        return jnp.ones((len(rows), 1))
-    mixed = (rows // every + 7919 * member.number).astype(jnp.uint32) * np.uint32(0x9E3779B1)
+        return jnp.ones((len(moments), 1))
+    mixed = (moments // every + 7919 * member.number).astype(jnp.uint32) * np.uint32(0x9E3779B1)
     mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
     return ((mixed >> 16)[:, None] % heads != jnp.arange(heads)) / (heads - 1)
 

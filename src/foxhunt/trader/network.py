@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from foxhunt.nn.layers import GRN, Dense, elu
 from foxhunt.nn.precision import MixedGRN, Precision, to_bfloat16
 from foxhunt.nn.spectral import spectral_cap
-from foxhunt.trader.inputs import Scales
+from foxhunt.trader.inputs import Scales, risk_charge
 from foxhunt.trader.settings import TraderSettings
 
 _COSINES = 64
@@ -119,7 +119,7 @@ class Network(eqx.Module):
         direction = scales.basis @ self.direction
         drift = (x @ direction[:-1] + direction[-1]) * (1 + jnp.tanh(tilt))
         lasting = jnp.tanh(_REACH * reach * jax.lax.stop_gradient(drift.mean(1, keepdims=True)) / scales.span)
-        future = (lasting[..., None] * grid + future * np.abs(grid)) * scales.span
+        future = (lasting[..., None] * grid + future * np.abs(grid)) * scales.span - risk_charge(scales, grid)
         return Heads(value, drift, future, resting.reshape(*future.shape, -1) if self.shape.resting else None)
 
     def by_part(self, means: Float[Array, "n outputs"]) -> tuple[Array, Array, Array, Array, Array]:

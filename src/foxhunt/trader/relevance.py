@@ -5,11 +5,14 @@ that seem to pay for their costs. So the weights from the inputs to the expected
 wide as the training rows' evidence, and no wider.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import expit
 
-from foxhunt.data.series import Floats
+from foxhunt.data.series import Floats, Ints
 from foxhunt.trader.inputs import LEAST_COST, Scales, raw_inputs, standardise
+from foxhunt.trader.settings import TraderSettings
 
 _LEAST_FEATURE_SPREAD = 0.05
 _LEAST_FORECAST_SPREAD = 1e-4
@@ -28,13 +31,17 @@ def find_scales(
     cost: np.ndarray,
     holding: np.ndarray,
     move: np.ndarray,
-    every: int,
-    bar: float,
+    blocks: Ints,
+    settings: TraderSettings,
 ) -> Scales:
-    """From training rows, with `cost`, `holding` and the following `move` in volatilities."""
-    rows, block = len(move), 1 if every == 1 else 2 * every
-    size = block * max(1, _CHUNK // block)
-    parts = [slice(first, first + size) for first in range(0, rows, size)]
+    """From training rows in time order, with `cost`, `holding` and the following `move` in volatilities.
+
+    `blocks` are the first rows of stretches that count as one piece of evidence each. Moves overlap when decisions
+    are rows apart, and a portfolio's instruments share much of theirs.
+    """
+    rows, bar = len(move), settings.relevance
+    starts = np.split(blocks, np.arange(0, len(blocks), max(1, _CHUNK // round(rows / len(blocks))))[1:])
+    parts = [slice(*ends) for ends in pairwise([*(own[0] for own in starts), rows])]
 
     def raw(part: slice) -> Floats:
         return raw_inputs(features[part], forecasts[part], cost[part]).astype(np.float64)
@@ -47,10 +54,9 @@ def find_scales(
 
     count = len(spread) + 1
     gram, link, noise = np.zeros((count, count)), np.zeros(count), np.full(count, 1e-30)
-    for part in parts:
+    for part, own in zip(parts, starts, strict=True):
         x = np.pad(standardise(raw(part), scales, np), ((0, 0), (0, 1)), constant_values=1)
-        # Moves overlap when decisions are rows apart, so their noise is measured on sums over blocks.
-        sums = np.add.reduceat(x * move[part, None], np.arange(0, len(x), block))
+        sums = np.add.reduceat(x * move[part, None], own - part.start)
         gram, link, noise = gram + x.T @ x, link + sums.sum(0), noise + (sums**2).sum(0)
 
     one_way = np.zeros(count, bool)
@@ -58,7 +64,10 @@ def find_scales(
     variance = max(float(np.quantile(noise / np.maximum(np.diag(gram), 1), 0.9)), 1e-12)
     prior = _prior(gram, link, noise, variance, one_way, bar) if bar else _OPEN_PRIOR * np.eye(count)
     basis, penalty = _whiten(gram / rows, prior * rows / variance)
-    return Scales(*(np.asarray(value, np.float32) for value in scales._replace(basis=basis, penalty=penalty)))
+    weights = basis @ (basis.T @ link) / rows
+    aversion = settings.conviction * np.sqrt(max(float(weights @ gram @ weights), 0) / rows)
+    scales = scales._replace(basis=basis, penalty=penalty, aversion=aversion)
+    return Scales(*(np.asarray(value, np.float32) for value in scales))
 
 
 def _prior(gram: Floats, link: Floats, noise: Floats, variance: float, one_way: np.ndarray, bar: float) -> Floats:

@@ -44,6 +44,9 @@ class TraderSettings(Section):
     """Whether the forecaster's output is among the inputs."""
     relevance: float = Field(3.5, ge=0)
     """The t-statistic on the training rows that an input needs to count toward the expected move. 0 admits all."""
+    conviction: float = Field(0.0, ge=0)
+    """A whole lot is held when the expected move is this many times its usual size, and less in proportion. At 0 the
+    trader ignores variance, and is at full size or flat. Portfolios start from 2."""
     regime_gate: bool = True
     """Scale the trunk's output by a gate that reads volatility, spread, activity and cost."""
     spectral_norm: Literal["off", "hidden", "all"] = "hidden"

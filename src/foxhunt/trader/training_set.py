@@ -9,12 +9,13 @@ from jaxtyping import Float
 
 from foxhunt.core.errors import DataError
 from foxhunt.core.threads import parallel_map
+from foxhunt.data.pool import join
 from foxhunt.features.feature import Observation
-from foxhunt.features.feature_set import WARM_UP, Features
+from foxhunt.features.feature_set import Features
 from foxhunt.features.labels import direction_labels
+from foxhunt.market.portfolio import Portfolio
 from foxhunt.market.rules import TradingRules
 from foxhunt.market.transitions import last_step, record
-from foxhunt.market.venue import Venue
 from foxhunt.nn.precision import Precision
 from foxhunt.trader.data import Member, Part, TraderData
 from foxhunt.trader.inputs import Scales, blank_scales, per_volatility, touch_cost
@@ -23,7 +24,11 @@ from foxhunt.trader.network import Shape
 from foxhunt.trader.relevance import find_scales
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.validation import stretch_length
+from foxhunt.training.parts import bounds
 from foxhunt.training.splits import Fold
+
+_BLOCK = 4
+"""Rows of a portfolio that count as one piece of evidence. Markets that close at different hours share moves."""
 
 
 class TrainingSet(NamedTuple):
@@ -42,21 +47,28 @@ class TrainingSet(NamedTuple):
         return TrainingSet(self.learner, members, self.data._replace(forecasts=table))
 
     def _scales(self, fold: int, forecasts: np.ndarray) -> Scales:
-        settings, data, transitions, train = self.learner.settings, self.data, self.data.transitions, self.members.train
-        rows = slice(train.first[fold * settings.seeds], train.last[fold * settings.seeds] + 1)
+        settings, data, transitions, every = self.learner.settings, self.data, self.data.transitions, self.learner.every
+        steps = self.members.train.steps[fold * settings.seeds]
+        rows: slice | np.ndarray = slice(*steps[0])
+        if len(steps) == 1:
+            blocks = np.arange(0, steps[0, 1] - steps[0, 0], 1 if every == 1 else 2 * every)
+        else:
+            rows = np.concatenate([np.arange(*own) for own in steps])
+            rows = rows[np.argsort(data.moment[rows], kind="stable")]
+            moments_a_row = (np.ptp(data.moment[rows]) + 1) / np.ptp(steps, axis=1).max()
+            blocks = np.unique(data.moment[rows] // round(_BLOCK * moments_a_row), return_index=True)[1]
         prices = (
             touch_cost(transitions.seen.cost[rows]),
             np.abs(transitions.holding[rows]).mean(1),
             transitions.move[rows],
         )
         cost, holding, move = (values * data.inverse_volatility[rows] for values in prices)
-        every = self.learner.every
-        return find_scales(data.features[rows], forecasts[rows], cost, holding, move, every, settings.relevance)
+        return find_scales(data.features[rows], forecasts[rows], cost, holding, move, blocks, settings)
 
 
 def outline(
     settings: TraderSettings,
-    venue: Venue,
+    portfolio: Portfolio,
     features: Features,
     observed: Observation,
     forecast_inputs: int,
@@ -65,22 +77,26 @@ def outline(
     precision: Precision,
 ) -> TrainingSet:
     """A training set whose forecasts and scales are still zeros: see `TrainingSet.given`."""
-    series, rules, every = venue.series, venue.rules, venue.rules.grid.decide_every
+    pool, every = portfolio.pool, portfolio.rules.grid.decide_every
     inverse_volatility = per_volatility(observed.volatility, every).astype(np.float32)
-    labels = direction_labels(series.price, rules.limits.boundaries(series), settings.auxiliary_horizon)
-    forecasts = np.broadcast_to(np.float32(0), (len(series), len(folds), forecast_inputs))
-    shape, members = shape_of(features, forecast_inputs, rules), []
+    # Without a roll between them, two rows' prices differ as their levels do. Back-adjusted rolls are not marked.
+    price = portfolio.level if portfolio.rules.sizing else pool.series[0].price
+    labels = direction_labels(price, portfolio.boundary, settings.auxiliary_horizon)
+    forecasts = np.broadcast_to(np.float32(0), (len(pool), len(folds), forecast_inputs))
+    shape, members = shape_of(features, forecast_inputs, portfolio.rules), []
     for index, fold in enumerate(folds):
-        parts = (_part(venue, fold.train), _part(venue, fold.validation))
-        lot = np.float32(rules.lot(series.price[fold.test.start - 1]))
+        parts = (_part(portfolio, features, fold.train), _part(portfolio, features, fold.validation))
+        lot = np.float32(portfolio.lot(fold.test.start))
         members += [
             Member(np.uint32(seed), np.int32(index), np.int32(number), *parts, lot, blank_scales(shape.inputs))
             for number in range(settings.seeds)
         ]
+    transitions = jax.tree.map(lambda *each: join(each), *map(record, portfolio.venues))
+    places = (pool.instrument.astype(np.int32), pool.moment.astype(np.int32))
     return TrainingSet(
         TraderLearner(settings, shape, every, stretch_length(len(folds[0].validation) // every), precision),
         jax.tree.map(lambda *leaves: np.stack(leaves), *members),
-        TraderData(observed.x, forecasts, inverse_volatility, labels, record(venue)),
+        TraderData(observed.x, forecasts, inverse_volatility, labels, transitions, *places),
     )
 
 
@@ -89,18 +105,21 @@ def shape_of(features: Features, forecast_inputs: int, rules: TradingRules) -> S
     return Shape(inputs, (*features.regime, inputs - 1), rules.grid.levels, rules.grid.resting)
 
 
-def require_steps(venue: Venue, folds: list[Fold]) -> None:
+def require_steps(portfolio: Portfolio, features: Features, folds: list[Fold]) -> None:
     """Raise DataError if a part is too short for a whole decision."""
     for fold in folds:
-        _part(venue, fold.train)
-        _part(venue, fold.validation)
+        _part(portfolio, features, fold.train)
+        _part(portfolio, features, fold.validation)
 
 
-def _part(venue: Venue, rows: range) -> Part:
-    first, last = max(rows.start, WARM_UP), last_step(venue, rows.stop)
-    if last < first:
+def _part(portfolio: Portfolio, features: Features, moments: range) -> Part:
+    parts, steps = portfolio.pool.parts(moments), []
+    for venue, start, rows in zip(portfolio.venues, portfolio.pool.starts, parts, strict=False):
+        steps.append(range(max(rows.start, start + features.warm_up), start + last_step(venue, rows.stop - start) + 1))
+    if not any(steps):
         raise DataError(
-            f"Too few rows: a part of {len(rows):,} rows holds no whole decision, with one every "
-            f"{venue.rules.grid.decide_every} rows. Give more data, or lower market.decide_every or market.latency_ms."
+            f"Too few rows: a part of {len(moments):,} rows holds no whole decision, with one every "
+            f"{portfolio.rules.grid.decide_every} rows. Give more data, "
+            "or lower market.decide_every or market.latency_ms."
         )
-    return Part(np.int32(first), np.int32(last), np.int32(rows.stop))
+    return Part(bounds(steps), bounds(parts)[:, 1])

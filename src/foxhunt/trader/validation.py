@@ -9,10 +9,12 @@ from jaxtyping import Array, Float
 from foxhunt.core.arrays import pick
 from foxhunt.features.labels import SKIP
 from foxhunt.trader.collector import Episodes, act
-from foxhunt.trader.data import Member, TraderData, labels_within, observe
+from foxhunt.trader.data import Member, TraderData, labels_within, last_rows, observe
+from foxhunt.trader.inputs import risk_charge
 from foxhunt.trader.network import Network
 from foxhunt.trader.policy import Values, acting_values
 from foxhunt.trader.settings import TraderSettings
+from foxhunt.training.parts import locate
 
 STRETCHES = 128
 
@@ -36,9 +38,11 @@ def validate(
 ) -> tuple[Float[Array, " stretches"], dict[str, Array]]:
     """Mean reward on each of many stretches of `length` decisions spread over the part, and held-out figures."""
     part = member.validation
-    room = jnp.maximum(part.last - (length - 1) * every - part.first, 0)
-    starts = part.first + (jnp.linspace(0, 1, STRETCHES) * room).astype(jnp.int32)
-    rows = jnp.minimum(starts + every * jnp.arange(length)[:, None], part.last)
+    first, stop = part.steps.T
+    room = jnp.maximum(stop - (length - 1) * every - first, stop > first)
+    places = (jnp.linspace(0, 1, STRETCHES) * (room.sum() - 1)).astype(jnp.int32)
+    starts, _ = locate(jnp.stack([first, first + room], 1), places)
+    rows = jnp.minimum(starts + every * jnp.arange(length)[:, None], last_rows(data, part, starts))
     x = observe(data, member, rows.ravel())
     trunk = network.trunk(x)
     heads = network.heads(x, trunk, member.scales)
@@ -46,7 +50,7 @@ def validate(
 
     def decide(held: Array, now: tuple[Array, Values]) -> tuple[Array, Array]:
         moves = act(network.shape.levels, data, member.lot, Episodes(now[0], held), now[1])
-        return moves.after, jnp.stack([moves.reward, abs(moves.after - held)])
+        return moves.after, jnp.stack([moves.reward - risk_charge(member.scales, moves.after), abs(moves.after - held)])
 
     by_step = jax.tree.map(lambda leaf: leaf.reshape(length, STRETCHES, *leaf.shape[1:]), values)
     reward, turnover = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))[1].swapaxes(0, 1)

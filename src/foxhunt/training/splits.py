@@ -1,11 +1,15 @@
 """Purged walk-forward folds."""
 
+from datetime import date
+from itertools import pairwise
 from typing import NamedTuple
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, field_validator
 
 from foxhunt.core.errors import ConfigError, DataError
 from foxhunt.core.settings import Section
+from foxhunt.core.text import counted
 
 _LEAST_TRAIN_ROWS = 500
 _LEAST_TEST_ROWS = 20
@@ -20,6 +24,17 @@ class SplitSettings(Section):
     """The length of every validation part, as a share of the rows before the first test part."""
     gap: int | None = Field(None, ge=0)
     """Rows left out before each validation and test part. By default, the longest horizon."""
+    start: str | None = None
+    """Leave out the rows before this date or time, on the market's clock."""
+    end: str | None = None
+    """Leave out the rows after this date or time. A date takes in the whole of its day."""
+    test_from: str | None = None
+    """Test on the rows from this date or time on, instead of on the last `test_fraction` of them."""
+
+    @field_validator("start", "end", "test_from", mode="before")
+    @classmethod
+    def _as_text(cls, time: object) -> object:
+        return time.isoformat() if isinstance(time, date) else str(time) if isinstance(time, np.datetime64) else time
 
 
 class Fold(NamedTuple):
@@ -30,11 +45,12 @@ class Fold(NamedTuple):
     test: range
 
 
-def walk_forward(rows: int, settings: SplitSettings, longest: int) -> list[Fold]:
+def walk_forward(rows: int, settings: SplitSettings, longest: int, first: int | None = None) -> list[Fold]:
     """Cut `rows` into train, gap, validation, gap, test, once a fold.
 
     A label looks up to `longest` rows ahead, so without the gaps the end of one part would describe the start of the
     next. Test parts are adjacent and equally long, and the last ends with the data. Validation parts are equally long.
+    `first` is the first test row, where the user has chosen it; the last fold then takes the odd rows.
 
     >>> walk_forward(10_000, SplitSettings(folds=2), longest=100)[0]
     Fold(train=range(0, 4900), validation=range(5000, 5900), test=range(6000, 8000))
@@ -45,22 +61,24 @@ def walk_forward(rows: int, settings: SplitSettings, longest: int) -> list[Fold]
             f"split.gap is {gap} rows but the longest horizon is {longest}, so training labels "
             f"would reach into the test period. Set split.gap to {longest} or more."
         )
-    needed = _rows_needed(settings, longest, gap)
-    if rows < needed:
+    if first is not None:
+        _require_room(rows, first, settings, longest, gap)
+    elif rows < (needed := _rows_needed(settings, longest, gap)):
         raise DataError(
-            f"Too few rows: the data has {rows:,}, and {settings.folds} fold(s) with a longest horizon of {longest} "
-            f"rows need at least {needed:,}. Give more data, or shorten forecaster.horizons."
+            f"Too few rows: the data has {rows:,}, and {counted(settings.folds, 'fold')} with a longest horizon of "
+            f"{longest} rows need at least {needed:,}. Give more data, pool many instruments with "
+            "--portfolio, or shorten forecaster.horizons."
         )
-    test = int(rows * settings.test_fraction) // settings.folds
-    first = rows - test * settings.folds
+    test = (int(rows * settings.test_fraction) if first is None else rows - first) // settings.folds
+    first = rows - test * settings.folds if first is None else first
     validation = int(first * settings.validation_fraction)
     return [
         Fold(
             range(start - 2 * gap - validation),
             range(start - gap - validation, start - gap),
-            range(start, start + test),
+            range(start, stop),
         )
-        for start in range(first, rows, test)
+        for start, stop in pairwise([*range(first, rows, test)[: settings.folds], rows])
     ]
 
 
@@ -71,10 +89,21 @@ def refit_fold(last: Fold) -> Fold:
     return Fold(range(start - gap), range(start, rows), range(rows, rows))
 
 
+def _rows_before(settings: SplitSettings, longest: int, gap: int) -> float:
+    """The fewest rows before the first test part that leave labelled rows in training and in validation."""
+    train = (max(_LEAST_TRAIN_ROWS, 8 * longest) + 2 * gap) / (1 - settings.validation_fraction)
+    return max(train, (longest + max(20, longest // 2)) / settings.validation_fraction)
+
+
 def _rows_needed(settings: SplitSettings, longest: int, gap: int) -> int:
-    """The fewest rows that leave labelled rows in every part."""
-    before = 1 - settings.test_fraction
-    train = (max(_LEAST_TRAIN_ROWS, 8 * longest) + 2 * gap) / (before * (1 - settings.validation_fraction))
-    validation = (longest + max(20, longest // 2)) / (before * settings.validation_fraction)
     test = _LEAST_TEST_ROWS * settings.folds / settings.test_fraction
-    return int(max(train, validation, test)) + 1
+    return int(max(_rows_before(settings, longest, gap) / (1 - settings.test_fraction), test)) + 1
+
+
+def _require_room(rows: int, first: int, settings: SplitSettings, longest: int, gap: int) -> None:
+    before, after = int(_rows_before(settings, longest, gap)) + 1, _LEAST_TEST_ROWS * settings.folds
+    if first < before or rows - first < after:
+        raise DataError(
+            f"Too few rows: --test-from {settings.test_from} leaves {first:,} before it and {rows - first:,} "
+            f"from it on, but at least {before:,} and {after:,} are needed. Choose another date."
+        )

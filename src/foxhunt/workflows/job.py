@@ -1,4 +1,4 @@
-"""A series, its folds and its settings, and the steps that train models on them."""
+"""The data, its folds and its settings, and the steps that train models on them."""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -8,96 +8,105 @@ from foxhunt.core.devices import find_devices
 from foxhunt.core.memory import require_memory
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.hours import typical_step
+from foxhunt.data.panel import Data, Panel
+from foxhunt.data.pool import Pool
 from foxhunt.data.series import Series
+from foxhunt.data.views import head, instant
 from foxhunt.features.feature import Observation
 from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.ensemble import Ensemble, Forecast
 from foxhunt.forecaster.skill import score_forecasts
-from foxhunt.market.rules import resolve_rules
-from foxhunt.market.venue import Venue
-from foxhunt.model.pair import Model, Origin, forecast_width, trader_forecasts
+from foxhunt.market.resolve import resolve_portfolio
+from foxhunt.model.pair import Model, Origin, Universe, forecast_width, trader_forecasts
 from foxhunt.nn.precision import fastest_precision
 from foxhunt.trader import committee
 from foxhunt.trader.training_set import TrainingSet, outline, require_steps
 from foxhunt.training.splits import Fold, refit_fold, walk_forward
 from foxhunt.training.trainer import Trainer
 from foxhunt.workflows.outputs import provenance
+from foxhunt.workflows.testing import carry_column
 
 Command = Literal["run", "forecast"]
 
 
 class Job:
-    """A series cut into folds under some settings. Making one checks all that can be checked before training."""
+    """The data cut into folds under some settings. Making one checks all that can be checked before training."""
 
-    def __init__(self, command: Command, series: Series, config: Config) -> None:
-        self.command, self.series, self.config = command, series, config
+    def __init__(self, command: Command, series: Data, config: Config) -> None:
+        self.command, self.series, self.config, self.pool = command, series, config, Pool(series)
         longest = max(*config.forecaster.horizons, config.trader.auxiliary_horizon if command == "run" else 0)
-        self.folds = walk_forward(len(series), config.split, longest)
+        date = config.split.test_from
+        first = None if date is None else int(series.time.searchsorted(instant(series, date, "--test-from")))
+        self.folds = walk_forward(len(series.time), config.split, longest, first)
         refit = [refit_fold(self.folds[-1])] if config.refit and command == "run" else []
-        self.trained = self.folds + refit
-        self.rules, self.assumptions = resolve_rules(config.market, config.risk, series, self.folds[0].train.stop)
-        self.features = Features.of(series)
+        self.trained, train = self.folds + refit, self.folds[0].train
+        self.portfolio, self.assumptions = resolve_portfolio(config.market, config.risk, self.pool, train.stop)
+        if isinstance(series, Series):
+            self.features = Features.of(series)
+        else:
+            assert self.portfolio.rules.sizing is not None
+            self.features = Features.of_portfolio(self.pool, train, self.portfolio.rules.sizing.stale)
+            carry_column(config.evidence, self.portfolio)
         _require_room(self)
-        self.venue = Venue(series, self.rules)
         self.devices = find_devices(config.device)
         self.recurrence = ensemble.recurrence_used(config.forecaster, self.devices[0])
         self.precision = fastest_precision(self.devices[0]) if config.mixed_precision else "float32"
         if command == "run":
-            self.lots = [self.rules.lot(series.price[fold.test.start - 1]) for fold in self.trained]
-            require_steps(self.venue, self.trained)
+            self.lots = [self.portfolio.lot(fold.test.start) for fold in self.trained]
+            require_steps(self.portfolio, self.features, self.trained)
 
     @cached_property
     def observed(self) -> Observation:
-        return self.features.history(self.series)
+        return self.features.history(self.pool)
 
     def fit_forecasters(self, trainer: Trainer) -> tuple[list[Ensemble], list[Forecast]]:
         """Each fold's ensemble, and its forecasts from row 0 to the fold's end, cross-fitted on the training rows."""
-        settings, boundary = self.config.forecaster, self.rules.limits.boundaries(self.series)
+        settings, split = self.config.forecaster, self.pool.parts
         # The worth of the mirror image is measured on books only.
         features = self.features.described if self.series.kind == "book" else ()
-        ensembles = ensemble.fit(
-            settings, self.observed, self.venue.level, boundary, self.trained, self.config.seed, trainer, features
-        )
+        market = (self.observed, self.portfolio.level, self.portfolio.boundary)
+        ensembles = ensemble.fit(settings, *market, self.trained, self.config.seed, trainer, features, split)
 
         def forecast(members: Ensemble, fold: Fold) -> Forecast:
-            return ensemble.forecast(settings, members, self.observed, fold.test.stop, self.devices[0], cross_fit=fold)
+            return ensemble.forecast(settings, members, self.observed, fold.test.stop, self.devices[0], fold, split)
 
         return ensembles, parallel_map(forecast, ensembles, self.trained)
 
     def outline_traders(self) -> TrainingSet:
-        config, seen = self.config, (self.venue, self.features, self.observed)
+        config, seen = self.config, (self.portfolio, self.features, self.observed)
         width = forecast_width(config.forecaster, config.trader)
         return outline(config.trader, *seen, width, self.trained, config.seed, self.precision)
 
     def fit_traders(
         self, training_set: TrainingSet, ensembles: list[Ensemble], forecasts: list[Forecast], trainer: Trainer
     ) -> list[Model]:
-        config, series, models = self.config, self.series, []
+        config, series, models, reading, universe = self.config, self.series, [], self.config.data, None
+        if isinstance(series, Panel):
+            reading = reading.model_copy(update={"currency": series.currency})
+            universe = Universe(dict(zip(series.symbols, series.specs, strict=True)), config.market)
         training_set = training_set.given([trader_forecasts(config.trader, forecast) for forecast in forecasts])
         for index, (fold, traders) in enumerate(zip(self.trained, committee.fit(training_set, trainer), strict=True)):
-            time = series.time[: fold.validation.stop]
-            origin = Origin(
-                series.source.symbol, series.zone, int(time[0]), int(time[-1]), typical_step(time), index, config.data
-            )
-            parts = (self.rules, self.lots[index], ensembles[index], traders, origin)
+            seen = head(series, fold.validation.stop)
+            interval = seen.interval if isinstance(seen, Panel) else typical_step(seen.time)
+            span = (int(seen.time[0]), int(seen.time[-1]), interval)
+            origin = Origin(series.source.symbol, series.zone, *span, index, reading)
+            parts = (self.portfolio.rules, self.lots[index], ensembles[index], traders, origin, universe)
             models.append(Model(self.features, config.forecaster, config.trader, *parts))
         return models
 
     def summary(self, ensembles: list[Ensemble], forecasts: list[Forecast]) -> dict[str, Any]:
         """What `run` and `forecast` both report."""
-        tested = [
-            forecast.probabilities[fold.test.start :] for forecast, fold in zip(forecasts, self.folds, strict=False)
-        ]
-        market = (self.observed, self.venue.level, self.rules.limits.boundaries(self.series))
-        scores = score_forecasts(self.config.forecaster, *market, self.folds, ensembles[: len(self.folds)], tested)
+        market, count = (self.observed, self.portfolio.level, self.portfolio.boundary), len(self.folds)
+        tested = [forecast.probabilities for forecast in forecasts[:count]]
+        scores = score_forecasts(self.config.forecaster, *market, self.folds, ensembles[:count], tested, self.pool)
         return {**provenance(self.command, self.series, self.devices[0], self.recurrence), "forecast": scores}
 
 
 def _require_room(job: Job) -> None:
     """Features and transitions on the host and again for training, each fold's forecasts, ledgers and tables."""
-    config, series = job.config, job.series
-    levels = 1 if series.book is None else series.book.bid_price.shape[1]
+    config, series, book = job.config, job.series, job.pool.series[0].book
+    levels = 1 if book is None else book.bid_price.shape[1]
     horizons, members = len(config.forecaster.horizons), len(job.trained) * config.trader.seeds
     per_row = 8 * (len(job.features.names) + 4 * levels + 20) + 52 * horizons * len(job.trained)
     per_row += 300 + 40 * config.trader.seeds

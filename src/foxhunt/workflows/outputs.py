@@ -12,12 +12,12 @@ from foxhunt._version import __version__
 from foxhunt.core.devices import Device
 from foxhunt.core.files import write_json, write_table
 from foxhunt.data.describe import describe
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data
 from foxhunt.report import write_report
 from foxhunt.store.formats import FORMAT
 
 
-def provenance(command: str, series: Series, device: Device, recurrence: str) -> dict[str, Any]:
+def provenance(command: str, series: Data, device: Device, recurrence: str) -> dict[str, Any]:
     """The part of summary.json that says what was run on what."""
     data = describe(series)
     libraries = {name: version(name) for name in ("jax", "jaxlib", "equinox", "optax", "numpy", "pandas")}

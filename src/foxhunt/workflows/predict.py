@@ -10,18 +10,17 @@ from foxhunt.core.devices import Device
 from foxhunt.core.files import write_bytes
 from foxhunt.data.describe import fingerprint, span_text
 from foxhunt.data.hours import typical_step
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data, Panel
+from foxhunt.data.pool import Pool
 from foxhunt.evidence.study.holdout import Look
 from foxhunt.evidence.study.trial import Trial
 from foxhunt.features.feature import Observation
-from foxhunt.features.feature_set import WARM_UP
 from foxhunt.forecaster import ensemble
-from foxhunt.market.venue import Venue
 from foxhunt.model.pair import Model, fit_to
 from foxhunt.store.folder import claim
 from foxhunt.training.splits import Fold
 from foxhunt.workflows.outputs import provenance, write_results
-from foxhunt.workflows.testing import judge_tests, try_out
+from foxhunt.workflows.testing import Tester, judge_tests
 
 _MEAN_SHIFT = 1.5
 _SPREAD_RATIO = 3.0
@@ -33,18 +32,22 @@ _ENOUGH_ROWS = 1000
 class Prediction:
     """`model` trading `series` from the row `start` on, starting flat. Earlier rows only warm it up."""
 
-    def __init__(self, model: Model, series: Series, start: int, device: Device) -> None:
-        self.model, self.device, self.rows = model, device, range(start, len(series))
+    def __init__(self, model: Model, series: Data, start: int, device: Device, config: Config) -> None:
+        self.model, self.device, self.config, self.rows = model, device, config, range(start, len(series.time))
         self.series, self.warnings = fit_to(model, series)
-        self.observed = model.features.history(self.series)
-        self.warnings += _unlike(model, self.series, self.observed, start)
-        forecast = ensemble.forecast(model.forecaster, model.ensemble, self.observed, len(series), device)
+        portfolio = model.portfolio(self.series)
+        pool = portfolio.pool
+        observed = model.features.history(pool)
+        self.warnings += _unlike(model, pool, observed, start)
+        forecast = ensemble.forecast(
+            model.forecaster, model.ensemble, observed, self.rows.stop, device, split=pool.parts
+        )
         fold = Fold(range(0), range(0), self.rows)
-        self.tested = try_out(model, Venue(self.series, model.rules), self.observed, forecast, fold, device)
+        self.tested = Tester(config.evidence, portfolio, observed, device).test(model, forecast, fold)
 
-    def write_report(self, folder: Path, config: Config, look: Look, overwrite: bool) -> None:
+    def write_report(self, folder: Path, look: Look, overwrite: bool) -> None:
         """A run folder with the evidence and the report, but no model."""
-        model, result = self.model, self.tested.result
+        model, config = self.model, self.config
         evidence = judge_tests(config, model, [self.tested], [Trial()] * look.rivals)
         summary = {
             **evidence.summary,
@@ -59,11 +62,11 @@ class Prediction:
         with claim(folder, {"command": "predict", "data": fingerprint(self.series)}, overwrite=overwrite):
             write_bytes(folder / "config.toml", config.to_toml().encode())
             write_results(
-                folder, summary, decisions=self.tested.decisions, fills=result.ledger.fills, curves=evidence.curves
+                folder, summary, decisions=self.tested.decisions, fills=self.tested.fills, curves=evidence.curves
             )
 
 
-def _overlap(model: Model, series: Series, start: int) -> str | None:
+def _overlap(model: Model, series: Data, start: int) -> str | None:
     time = series.time[start:]
     count = int(((time >= model.origin.first_time) & (time <= model.origin.last_time)).sum())
     if not count:
@@ -74,25 +77,33 @@ def _overlap(model: Model, series: Series, start: int) -> str | None:
     )
 
 
-def _unlike(model: Model, series: Series, observed: Observation, start: int) -> list[str]:
+def _unlike(model: Model, pool: Pool, observed: Observation, start: int) -> list[str]:
+    series, warm_up = pool.data, model.features.warm_up
     warnings = [overlap] if (overlap := _overlap(model, series, start)) else []
-    if len(series) <= WARM_UP:
-        warnings.append(f"The model stays flat for its first {WARM_UP} rows, and the data has only {len(series)}.")
-    trained, interval = model.origin.interval, typical_step(series.time)
+    if len(pool.time) <= warm_up:
+        warnings.append(f"The model stays flat for its first {warm_up} rows, and the data has only {len(pool.time)}.")
+    trained, interval = (
+        model.origin.interval,
+        series.interval if isinstance(series, Panel) else typical_step(series.time),
+    )
     # The pace of a book varies from hour to hour; that of bars is a setting of the export.
     if trained and interval and not 1 / (slack := 1.2 if series.kind == "bars" else 10) < interval / trained < slack:
         warnings.append(
             f"The interval between rows is {span_text(interval)}, but was {span_text(trained)} in training."
         )
 
-    x, scales = np.asarray(observed.x)[max(start, WARM_UP) :], model.committee.scales
+    x, scales = (
+        observed.x[(pool.moment >= max(start, warm_up)) & ((observed.volatility > 0) | (model.universe is None))],
+        model.committee.scales,
+    )
     if len(x) >= _ENOUGH_ROWS:
         x = x[:: max(1, len(x) // 100_000)]
         mean, spread = scales.mean[: x.shape[1]], scales.spread[: x.shape[1]]
         usual = np.maximum(spread, _LEAST_SPREAD)
         shifted = (np.abs(x.mean(0) - mean) > _MEAN_SHIFT * usual) | (x.std(0) > _SPREAD_RATIO * usual)
         shifted |= (x.std(0) == 0) & (spread > 0.1)
-        if shifted.any():
+        # One moment's rows share what the universe does, so a portfolio's must span enough moments.
+        if shifted.any() and len(pool.time) - start >= _ENOUGH_ROWS:
             names = ", ".join(np.array(model.features.names)[shifted])
-            warnings.append(f"Feature drift: {names} lie(s) far from the values seen in training.")
+            warnings.append(f"Feature drift: {names} lay far from the values seen in training.")
     return warnings

@@ -13,24 +13,23 @@ from foxhunt.core.files import write_bytes
 from foxhunt.core.text import counted
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.describe import fingerprint
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data, Panel
 from foxhunt.data.views import head
 from foxhunt.evidence.assess import FoldResult
 from foxhunt.evidence.study.folder import Study
 from foxhunt.forecaster.ensemble import Ensemble, Forecast
-from foxhunt.model.inference import forecast_table
 from foxhunt.model.pair import Model
 from foxhunt.report.progress import Progress
 from foxhunt.store.folder import claim, remove
 from foxhunt.store.identity import deciding
 from foxhunt.store.journal import Journal
 from foxhunt.store.models import save_model
-from foxhunt.training.splits import Fold
 from foxhunt.training.trainer import Trainer
 from foxhunt.workflows.job import Command, Job
 from foxhunt.workflows.outputs import write_results
 from foxhunt.workflows.results import Run
-from foxhunt.workflows.testing import Tested, judge_tests, try_out
+from foxhunt.workflows.tables import forecast_table, in_time_order
+from foxhunt.workflows.testing import Tester, judge_tests
 
 Addendum = Callable[[list[FoldResult]], dict[str, Any]]
 """More for the summary, made from the folds' results."""
@@ -51,14 +50,16 @@ def study_of(config: Config, folder: Path) -> Study:
     return Study(config.study or folder.resolve().parent / ".foxhunt-study")
 
 
-def execute_run(command: Command, series: Series, config: Config, request: Request) -> Run:
+def execute_run(command: Command, series: Data, config: Config, request: Request) -> Run:
     """Train, judge and write the run folder, or go on with doing so."""
     folder, study, notes = request.folder, study_of(config, request.folder), []
     # The rows must suffice before the study is asked to remember a holdout.
-    job = Job(command, head(series, round(len(series) * (1 - (config.holdout or 0)))), config)
+    job = Job(command, head(series, round(len(series.time) * (1 - (config.holdout or 0)))), config)
     holdout = study.holdout(series, config.holdout)
-    if holdout is not None and holdout.first_row < len(series):
-        notes.append(f"The last {len(series) - holdout.first_row:,} rows, from {holdout.time} on, are held out.")
+    if holdout is not None and holdout.first_row < len(series.time):
+        notes.append(
+            f"The last {len(series) - len(head(series, holdout.first_row)):,} rows, from {holdout.time} on, are held out."
+        )
         job = Job(command, head(series, holdout.first_row), config)
 
     identity = {"command": command, "data": fingerprint(job.series), "rows": len(job.series), **deciding(config)}
@@ -90,11 +91,8 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
     key = study.begin(job.series, deciding(config), request.folder.name)
     ensembles, forecasts, models = _train(job, trainer)
     save_model(request.folder / "model", models[-1])
-
-    def test(model: Model, forecast: Forecast, fold: Fold) -> Tested:
-        return try_out(model, job.venue, job.observed, forecast, fold, job.devices[0])
-
-    tested = parallel_map(test, models, forecasts, job.folds)
+    tester = Tester(config.evidence, job.portfolio, job.observed, job.devices[0])
+    tested = parallel_map(tester.test, models, forecasts, job.folds)
     results = [part.result for part in tested]
     evidence = judge_tests(config, models[-1], tested, study.rivals(key))
     study.record(key, evidence.trial)
@@ -108,7 +106,7 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
         **(request.addendum(results) if request.addendum else {}),
     }
     decisions = pd.concat([part.decisions for part in tested], ignore_index=True)
-    fills = pd.concat([result.ledger.fills for result in results], ignore_index=True)
+    fills = pd.concat([part.fills for part in tested], ignore_index=True)
     write_results(request.folder, summary, decisions=decisions, fills=fills, curves=evidence.curves)
 
 
@@ -122,16 +120,17 @@ def _train(job: Job, trainer: Trainer) -> tuple[list[Ensemble], list[Forecast], 
 def _forecast(job: Job, trainer: Trainer, folder: Path, notes: list[str]) -> None:
     ensembles, forecasts = job.fit_forecasters(trainer)
     tables = [
-        forecast_table(job.config.forecaster, job.series, job.observed, forecast, fold.test, index)
+        forecast_table(job.config.forecaster, job.pool, job.observed, forecast, fold.test, index)
         for index, (forecast, fold) in enumerate(zip(forecasts, job.folds, strict=True))
     ]
     summary = {**job.summary(ensembles, forecasts), "assumptions": notes}
-    write_results(folder, summary, forecasts=pd.concat(tables, ignore_index=True))
+    write_results(folder, summary, forecasts=in_time_order(pd.concat(tables, ignore_index=True)))
 
 
 def _introduce(job: Job, notes: list[str], progress: Progress) -> None:
     series, device = job.series, job.devices[0]
     what, folds = "bars" if series.kind == "bars" else "book rows", counted(len(job.folds), "fold")
+    what += f" of {counted(len(series.series), 'instrument')}" if isinstance(series, Panel) else ""
     progress.say(f"{len(series):,} {what} ({series.source.format}), {folds}, preset {job.config.preset}.")
     for note in (*series.source.notes, *notes):
         progress.say(f"  {note}")

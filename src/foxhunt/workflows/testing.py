@@ -1,6 +1,6 @@
-"""A model's test: its trading on a fold's rows, the table of its decisions, and the evidence."""
+"""A model's test: its trading on a fold's rows, the tables of its decisions and fills, and the evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,52 +8,82 @@ import pandas as pd
 
 from foxhunt.config import Config
 from foxhunt.core.devices import Device
+from foxhunt.core.errors import ConfigError
+from foxhunt.data.series import Floats
 from foxhunt.evidence.assess import Evidence, FoldResult, assess
-from foxhunt.evidence.baselines import linear_forecast
+from foxhunt.evidence.baselines import linear_forecast, ridge_exposure
+from foxhunt.evidence.settings import EvidenceSettings
+from foxhunt.evidence.strategies import classic_rules
 from foxhunt.evidence.study.trial import Trial
 from foxhunt.features.feature import Observation
 from foxhunt.forecaster.ensemble import Forecast
 from foxhunt.market.ledger import Ledger
-from foxhunt.market.venue import Venue
-from foxhunt.model.inference import Trading, forecast_table
+from foxhunt.market.portfolio import Portfolio
+from foxhunt.model.inference import Trading
 from foxhunt.model.pair import Model
 from foxhunt.training.splits import Fold
+from foxhunt.workflows.tables import decision_table, fill_table, forecast_table
+
+_CARRY_COLUMNS = ("carry", "roll_yield")
 
 
 class Tested(NamedTuple):
     result: FoldResult
     decisions: pd.DataFrame
+    fills: pd.DataFrame
     validation: dict[str, float] | None
     """The committee's result on the validation rows: the only figures that may choose between runs."""
 
 
-def try_out(
-    model: Model, venue: Venue, observed: Observation, forecast: Forecast, fold: Fold, device: Device
-) -> Tested:
-    """The committee, and each of its seeds alone, over the fold's test rows. `forecast` covers the rows from 0 on."""
+class Tester:
+    """The market that models are tested on."""
 
-    def trading(rows: range) -> Trading:
-        return Trading(model, venue, observed, forecast, rows, device)
+    def __init__(self, settings: EvidenceSettings, portfolio: Portfolio, observed: Observation, device: Device) -> None:
+        self.portfolio, self.observed, self.device = portfolio, observed, device
+        self.classic: Mapping[str, Floats] = {}
+        if portfolio.rules.sizing:
+            self.classic = classic_rules(portfolio, observed.volatility, carry_column(settings, portfolio))
 
-    test, horizons = trading(fold.test), model.forecaster.horizons
-    ledger, seeds = test.ledger(), [test.ledger(seed) for seed in range(model.trader.seeds)]
-    in_sample = trading(fold.train[-len(fold.test) :]).ledger() if fold.train else None
-    validation = _figures(trading(fold.validation).ledger()) if fold.validation else None
+    def test(self, model: Model, forecast: Forecast, fold: Fold) -> Tested:
+        """The committee, and each of its seeds alone, over the fold's test rows. `forecast` covers rows from 0 on."""
+        portfolio, observed, horizons = self.portfolio, self.observed, model.forecaster.horizons
 
-    table = forecast_table(model.forecaster, venue.series, observed, forecast, fold.test, model.origin.fold)
-    orders = pd.DataFrame({name: getattr(ledger, name) for name in ("target", "exposure", "net", "carry", "rest")})
-    decisions = pd.concat([table.iloc[:, :4], orders, table.iloc[:, 4:], test.outlook(ledger)], axis=1)
-    middle = horizons[(len(horizons) - 1) // 2]
-    bands = {"forecast_band": (middle, table[f"move_{middle}"].to_numpy()[:: venue.rules.grid.decide_every])}
-    if (linear := linear_forecast(test.backtest, fold, observed, middle)) is not None:
-        bands["linear_band"] = (middle, linear)
-    return Tested(FoldResult(test.backtest, ledger, fold, seeds, in_sample, bands), decisions, validation)
+        def trading(rows: range) -> Trading:
+            return Trading(model, portfolio, observed, forecast, rows, self.device)
+
+        test = trading(fold.test)
+        ledger, seeds = test.ledger(), [test.ledger(seed) for seed in range(model.trader.seeds)]
+        in_sample = trading(fold.train[-len(fold.test) :]).ledger() if fold.train else None
+        validation = _figures(trading(fold.validation).ledger()) if fold.validation else None
+        table = forecast_table(model.forecaster, portfolio.pool, observed, forecast, fold.test, model.origin.fold)
+
+        rows, middle, bands = test.backtest.decision_rows, horizons[(len(horizons) - 1) // 2], {}
+        strategies = {name: exposure[rows] for name, exposure in self.classic.items()}
+        if not portfolio.rules.sizing:
+            bands["forecast_band"] = (middle, table[f"move_{middle}"].to_numpy()[:: model.rules.grid.decide_every])
+            if (linear := linear_forecast(portfolio, fold, observed, middle, rows)) is not None:
+                bands["linear_band"] = (middle, linear)
+        elif (ridge := ridge_exposure(portfolio, fold, observed, horizons[0], rows)) is not None:
+            strategies["ridge"] = ridge
+        result = FoldResult(test.backtest, ledger, fold, seeds, in_sample, bands, strategies)
+        decisions = decision_table(portfolio, table, ledger, test.outlook(ledger))
+        return Tested(result, decisions, fill_table(test.backtest, ledger), validation)
+
+
+def carry_column(settings: EvidenceSettings, portfolio: Portfolio) -> str | None:
+    columns = portfolio.pool.series[0].extra
+    if settings.carry is None:
+        return next((name for name in columns if name.lower() in _CARRY_COLUMNS), None)
+    if settings.carry not in columns:
+        raise ConfigError(f"evidence.carry is {settings.carry!r}, which is not read. Add --features {settings.carry}.")
+    return settings.carry
 
 
 def judge_tests(config: Config, model: Model, tested: Sequence[Tested], rivals: Sequence[Trial]) -> Evidence:
     results = [part.result for part in tested]
     evidence = assess(config.evidence, results, rivals, config.seed, model.forecaster.horizons)
-    account = {"capital": model.rules.limits.capital, "multiplier": model.rules.instrument.multiplier}
+    multiplier = None if model.rules.sizing else model.rules.instrument.multiplier
+    account = {"capital": model.rules.limits.capital, "multiplier": multiplier}
     return evidence._replace(summary={**evidence.summary, "features": list(model.features.names), **account})
 
 

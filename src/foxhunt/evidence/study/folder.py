@@ -15,7 +15,7 @@ from filelock import FileLock
 from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.core.files import write_bytes
 from foxhunt.data.describe import fingerprint
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data
 from foxhunt.evidence.study.same_market import Sketch
 from foxhunt.evidence.study.trial import Trial
 
@@ -45,7 +45,7 @@ class Study:
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder)
 
-    def begin(self, series: Series, settings: Mapping[str, Any], label: str = "") -> str:
+    def begin(self, series: Data, settings: Mapping[str, Any], label: str = "") -> str:
         """Count a trial from now on, finished or not, and return its key.
 
         `settings` is the JSON that decides the result, seed included. The same data and settings are the same trial.
@@ -87,7 +87,7 @@ class Study:
                 "trials", key, entry | {"trial": asdict(replace(trial, key=key, label=entry["trial"]["label"]))}
             )
 
-    def holdout(self, series: Series, fraction: float | None = None) -> Holdout | None:
+    def holdout(self, series: Data, fraction: float | None = None) -> Holdout | None:
         """The rows that runs on this data must keep out, after setting the last `fraction` aside if one is given.
 
         A holdout is a moment in time. It takes in rows added later, and can move earlier but never later.
@@ -100,7 +100,7 @@ class Study:
             data = self._meet(series)
             entries = self._holdouts(data)
             if fraction is not None:
-                start = int(series.time[min(round(len(series) * (1 - fraction)), len(series) - 1)])
+                start = int(series.time[min(round(len(series.time) * (1 - fraction)), len(series.time) - 1)])
                 if all(start < entry["start"] for entry in entries.values()):
                     seen_by = sum(entry["last"] >= start for entry in self._trials(data))
                     scored = entries.get(data, {}).get("scored", [])
@@ -108,7 +108,7 @@ class Study:
                     self._write("holdouts", data, entries[data])
             return _combined(series, entries) if entries else None
 
-    def score_holdout(self, series: Series, model: str) -> Holdout:
+    def score_holdout(self, series: Data, model: str) -> Holdout:
         """Record that the model named `model`, such as a trial's key, is about to be scored on the holdout."""
         with self._locked():
             entries = self._holdouts(self._meet(series))
@@ -119,13 +119,13 @@ class Study:
             self._write("holdouts", data, entries[data])
             return _combined(series, entries)
 
-    def seen_since(self, series: Series, row: int, key: str) -> int:
+    def seen_since(self, series: Data, row: int, key: str) -> int:
         """How many trials on this data, other than `key`, reached `row` or beyond."""
         with self._locked():
             trials = self._trials(self._meet(series))
         return sum(entry["last"] >= int(series.time[row]) and entry["trial"]["key"] != key for entry in trials)
 
-    def _meet(self, series: Series) -> str:
+    def _meet(self, series: Data) -> str:
         """The name of this exact data. On first sight, note which of the known data sets are the same market."""
         data = fingerprint(series)
         if not self._path("data", data).exists():
@@ -171,7 +171,7 @@ class Study:
         write_bytes(self._path(kind, name), json.dumps(value, allow_nan=False).encode())
 
 
-def _combined(series: Series, entries: Mapping[str, Mapping[str, Any]]) -> Holdout:
+def _combined(series: Data, entries: Mapping[str, Mapping[str, Any]]) -> Holdout:
     earliest = min(entries.values(), key=lambda entry: entry["start"])
     return Holdout(
         first_row=int(np.searchsorted(series.time, earliest["start"])),

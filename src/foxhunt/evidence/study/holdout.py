@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from foxhunt.core.errors import DataError
 from foxhunt.core.text import counted
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data
 from foxhunt.evidence.study.folder import Holdout, Study
 
 
@@ -16,21 +16,21 @@ class Look(NamedTuple):
     """If the rows reach into the holdout, how fresh that is."""
 
 
-def look_at_holdout(study: Study, series: Series, trial: str) -> Look:
+def look_at_holdout(study: Study, series: Data, trial: str) -> Look:
     """The study records it."""
     holdout = study.score_holdout(series, trial)
-    if holdout.first_row >= len(series):
+    if holdout.first_row >= len(series.time):
         raise DataError(f"The holdout starts at {holdout.time}, after this data ends. Give the whole data.")
     note = f"This is the holdout from {holdout.time} on. {_freshness(holdout)}"
     return Look(holdout.first_row, holdout.scored - 1 + holdout.seen_by, note)
 
 
-def look_from(study: Study, series: Series, trial: str, first_row: int) -> Look:
+def look_from(study: Study, series: Data, trial: str, first_row: int) -> Look:
     """The study records it if the rows reach into the holdout. Where there is no study, none is begun."""
     if not study.folder.is_dir():
         return Look(first_row)
     holdout, rivals = study.holdout(series), study.seen_since(series, first_row, trial)
-    if holdout is None or holdout.first_row >= len(series):
+    if holdout is None or holdout.first_row >= len(series.time):
         return Look(first_row, rivals)
     holdout = study.score_holdout(series, trial)
     note = f"These rows reach into the holdout, which starts at {holdout.time}. {_freshness(holdout)}"

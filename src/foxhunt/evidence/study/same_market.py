@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data, Panel
+from foxhunt.data.pool import Pool, join
 
 _POINTS = 4096
 _COMPARED_POINTS = 128
@@ -26,12 +27,15 @@ class Sketch(NamedTuple):
     """The price level at each multiple of `step` from `first` to `last`."""
 
     @classmethod
-    def of(cls, series: Series) -> "Sketch":
+    def of(cls, series: Data) -> "Sketch":
         first, last = int(series.time[0]), int(series.time[-1])
         step = 1 << ((last - first) // _POINTS).bit_length()
-        levels = series.level()[np.searchsorted(series.time, _marks(first, last, step), side="right") - 1]
+        level, symbol = (
+            (_index(series), "portfolio") if isinstance(series, Panel) else (series.level(), series.source.symbol)
+        )
+        levels = level[np.searchsorted(series.time, _marks(first, last, step), side="right") - 1]
         # Simulated markets share their symbol and their calendar, whatever the seed.
-        return cls("" if series.source.simulated else series.source.symbol, first, last, step, levels.tolist())
+        return cls("" if series.source.simulated else symbol, first, last, step, levels.tolist())
 
     def matches(self, other: "Sketch") -> bool:
         """True if they overlap in time and their prices move together there. The symbol decides a short overlap."""
@@ -50,6 +54,13 @@ class Sketch(NamedTuple):
 
     def _at(self, marks: np.ndarray) -> np.ndarray:
         return np.array(self.levels)[marks // self.step + -self.first // self.step]
+
+
+def _index(panel: Panel) -> np.ndarray:
+    """The instruments' moves added up at equal risk, which adding or dropping a few of them hardly changes."""
+    pool = Pool(panel)
+    moves = (np.diff(series.level(), prepend=series.level()[0]) for series in panel.series)
+    return np.cumsum(np.bincount(pool.moment, join(own / (np.abs(own).mean() or 1) for own in moves)))
 
 
 def _marks(first: int, last: int, step: int) -> np.ndarray:

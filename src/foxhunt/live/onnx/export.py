@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from foxhunt._version import __version__
-from foxhunt.core.errors import StoreError
+from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.core.extras import require
 from foxhunt.core.files import write_bytes
 from foxhunt.store.formats import FORMAT
@@ -55,6 +55,8 @@ def export(
     from foxhunt.trader.committee import QUANTILES
 
     path, (model, reading, _) = Path(out), open_model(run, max_units)
+    if model.universe:
+        raise ConfigError("A portfolio's model cannot be exported to ONNX. Run it with `foxhunt stream` or `Agent`.")
     if path.exists() and not overwrite:
         raise StoreError(f"{path} already exists. Choose another --out, or replace it with --overwrite.")
     live_step = LiveStep(model, reading.timezone)

@@ -1,4 +1,4 @@
-"""Format 2. A model names the version of its features, and an agent's state holds its tensors by name.
+"""Format 2: portfolios, the version of a model's features, and an agent's state held by name.
 
 A field that is added to a schema needs a default: what a file without it means.
 """
@@ -14,6 +14,8 @@ from foxhunt.store.formats.v1 import Origin, Schema, digest
 
 class Features(v1.Features):
     version: int
+    groups: tuple[str, ...] = ()
+    stale: int = 0
 
 
 class Instrument(Schema):
@@ -25,6 +27,7 @@ class Instrument(Schema):
     maker_per_unit: float
     slippage_rate: float
     carry_rate: float
+    rolls_per_year: float = 0.0
 
 
 class Limits(Schema):
@@ -48,6 +51,32 @@ class Fills(Schema):
     latency: int = 0
 
 
+class Sizing(Schema):
+    target_volatility: float
+    buffer: float
+    max_leverage: float | None
+    max_weight: float | None
+    rows_per_year: float
+    stale: int
+
+
+class Spec(Schema):
+    asset_class: str
+    currency: str | None
+    multiplier: float | None
+    fee_bps: float | None
+    fee_per_unit: float | None
+    slippage_bps: float | None
+    quantity_step: float | None
+    rolls_per_year: float | None
+
+
+class Portfolio(Schema):
+    sizing: Sizing
+    specs: dict[str, Spec]
+    market: dict[str, Any]
+
+
 class Card(Schema):
     """model.json."""
 
@@ -64,10 +93,14 @@ class Card(Schema):
     origin: Origin
     forecaster: dict[str, Any]
     trader: dict[str, Any]
+    portfolio: Portfolio | None = None
     checksum: str = ""
 
 
-TENSORS = v1.TENSORS | {"agent": {place: place for place in v1.TENSORS["agent"].values()}}
+TENSORS = v1.TENSORS | {
+    "model": v1.TENSORS["model"] | {"trader.scales.aversion": "committee.scales.aversion"},
+    "agent": {place: place for place in v1.TENSORS["agent"].values()},
+}
 """A tensor that is added here starts afresh in files that lack it."""
 
 

@@ -14,7 +14,7 @@ from foxhunt._version import __version__
 from foxhunt.config import Config
 from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.core.extras import require
-from foxhunt.data.series import Series
+from foxhunt.data.panel import Data
 from foxhunt.evidence.study.folder import Study
 from foxhunt.store.folder import SWEEP_RECORD
 from foxhunt.workflows.sweeps.trials import Task, attempt
@@ -118,7 +118,7 @@ def _versions() -> dict[str, str]:
     return {"foxhunt": __version__, "jax": version("jax"), "jaxlib": version("jaxlib")}
 
 
-def _work(series: Series, config: Config, folder: Path, key: str, versions: dict[str, str]) -> str | None:
+def _work(series: Data, config: Config, folder: Path, key: str, versions: dict[str, str]) -> str | None:
     """On a worker. An error that is raised is the node's and stops the sweep; one that is returned is the trial's."""
     node, sweep = socket.gethostname(), folder.parents[1]
     if _versions() != versions:

@@ -10,9 +10,8 @@ from foxhunt.config import Config
 from foxhunt.core.errors import ConfigError, DataError, FoxhuntError
 from foxhunt.data.describe import fingerprint
 from foxhunt.data.load import load
-from foxhunt.data.series import Series
-from foxhunt.data.settings import DataSettings
-from foxhunt.data.views import head
+from foxhunt.data.panel import Data
+from foxhunt.data.views import head, period
 from foxhunt.evidence.study.folder import Study, trial_key
 from foxhunt.store.folder import SWEEP_TRIALS
 from foxhunt.store.identity import deciding
@@ -32,7 +31,7 @@ class Task:
     instrument: str
     varied: Dotted
     config: Config
-    series: Series
+    series: Data
     rows: int
     """Of `series`, those before the holdout."""
     first_fold: Fold
@@ -56,22 +55,23 @@ class Checked:
     """A candidate with its data, and what is known of it before the study is asked for a holdout."""
 
     candidate: Candidate
-    series: Series
+    series: Data
     first_fold: Fold
     rows: int
 
 
 def check(candidates: Sequence[Candidate], *, here: bool) -> list[Checked]:
     """Read all the data and try each trial's settings on it. Unless trials run `here`, this machine needs no GPU."""
-    read: dict[tuple[str, DataSettings], Series] = {}
+    read: dict[tuple, Data] = {}
     checked = []
     for candidate in candidates:
-        config, reading = candidate.config, (candidate.instrument, candidate.config.data)
+        config = candidate.config
+        reading = (candidate.instrument, config.data, config.split.start, config.split.end)
         with _naming(candidate):
             if reading not in read:
-                read[reading] = load(candidate.source, config.data)
+                read[reading] = period(load(candidate.source, config.data), *reading[2:])
             series = read[reading]
-            rows = round(len(series) * (1 - (config.holdout or 0)))
+            rows = round(len(series.time) * (1 - (config.holdout or 0)))
             checked.append(Checked(candidate, series, _first_fold(series, rows, config, here), rows))
     return checked
 
@@ -84,7 +84,7 @@ def prepare(checked: Sequence[Checked], folder: Path, study: Study) -> list[Task
     rows, prints = {}, {}
     for name, series in data.items():
         holdout = study.holdout(series)
-        rows[name] = len(series) if holdout is None else holdout.first_row
+        rows[name] = len(series.time) if holdout is None else holdout.first_row
         prints[name] = fingerprint(head(series, rows[name]))
 
     tasks: dict[str, Task] = {}
@@ -113,7 +113,7 @@ def enrol(tasks: Sequence[Task], study: Study) -> None:
     study.join([task.key for task in tasks])
 
 
-def attempt(series: Series, config: Config, folder: Path, progress: bool = False) -> str | None:
+def attempt(series: Data, config: Config, folder: Path, progress: bool = False) -> str | None:
     """Run a trial or go on with it. If it fails, say why: no fault of one trial may cost the others."""
     try:
         execute_run("run", series, config, Request(folder, resume=True, progress=progress))
@@ -122,7 +122,7 @@ def attempt(series: Series, config: Config, folder: Path, progress: bool = False
     return None
 
 
-def _first_fold(series: Series, rows: int, config: Config, here: bool) -> Fold:
+def _first_fold(series: Data, rows: int, config: Config, here: bool) -> Fold:
     if not here:
         forecaster = config.forecaster.model_copy(update={"kernel": "scan"})
         config = config.model_copy(update={"device": "cpu", "forecaster": forecaster})

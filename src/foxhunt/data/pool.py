@@ -1,0 +1,83 @@
+"""All instruments' rows end to end, so that one model can learn from them, and the one clock that they share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.series import Ints, Series
+
+_CELLS = 2**16
+
+
+class Pool:
+    """A single instrument is a pool of one, whose moments are its rows.
+
+    A moment is an index into `time`. Folds are ranges of moments, so they are cut at the same times for all.
+    """
+
+    def __init__(self, data: Series | Panel) -> None:
+        self.data, self.time = data, data.time
+        self.given = data.series if isinstance(data, Panel) else (data,)
+        self.series = tuple(map(as_traded, self.given))
+        self.specs = data.specs if isinstance(data, Panel) else (Spec(),)
+        self.starts = np.cumsum([0, *map(len, self.series)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def moment(self) -> Ints:
+        """Of each row."""
+        if isinstance(self.data, Series):
+            return np.arange(len(self))
+        return self.joined(lambda series: np.searchsorted(self.time, series.time))
+
+    @cached_property
+    def instrument(self) -> Ints:
+        return np.repeat(np.arange(len(self.series)), np.diff(self.starts))
+
+    def joined(self, column: Callable[[Series], np.ndarray]) -> np.ndarray:
+        return join(map(column, self.series))
+
+    def parts(self, moments: range) -> list[range]:
+        """Each instrument's rows at these moments. One that has none gets an empty range among its own rows."""
+        bounds = zip(self.starts, self.starts[1:], strict=False)
+        return [range(*(a + np.searchsorted(self.moment[a:b], [moments.start, moments.stop]))) for a, b in bounds]
+
+    def by_time(self, parts: Iterable[range]) -> Ints:
+        """The rows of `parts` in the order of their moments, and of the instruments within each."""
+        rows = join(np.arange(part.start, part.stop) for part in parts)
+        return rows[np.argsort(self.moment[rows], kind="stable")]
+
+    def grids(self, moments: range) -> Iterator[tuple[Ints, Ints]]:
+        """Stretches of one size: their times, and the row of each instrument at each, or -1 where it has none."""
+        size = max(_CELLS // len(self.series), 16)
+        rows = self.by_time(self.parts(moments))
+        at = self.moment[rows]
+        for first in range(moments.start, moments.stop, size):
+            own = rows[slice(*np.searchsorted(at, [first, first + size]))]
+            grid = np.full((size, len(self.series)), -1)
+            grid[self.moment[own] - first, self.instrument[own]] = own
+            yield self.time[np.minimum(np.arange(first, first + size), moments.stop - 1)], grid
+
+
+def join(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    """End to end, with no copy of a lone array."""
+    first, *others = arrays
+    return np.concatenate([first, *others]) if others else first
+
+
+def as_traded(series: Series) -> Series:
+    """Back-adjusted bars at the held contract's own prices, with each change of the adjustment as a roll's gap.
+
+    Profit is unchanged, while value, leverage and fees in basis points then go by a price that was really paid.
+    """
+    if series.unadjusted is None or series.bars is None:
+        return series
+    bars, offset = series.bars, series.unadjusted - series.price
+    moved = replace(bars, open=bars.open + offset, high=bars.high + offset, low=bars.low + offset)
+    gap = np.diff(offset, prepend=offset[0]) + (0 if series.roll_gap is None else series.roll_gap)
+    return replace(series, price=series.unadjusted, bars=moved, roll_gap=gap)

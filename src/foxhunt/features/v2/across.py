@@ -1,0 +1,70 @@
+"""What the other instruments say at the same moment: ranks, and the means of the universe and of a group."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from foxhunt.features.feature import Feature
+from foxhunt.features.filters import Row, State, poles, ratio
+from foxhunt.features.v2.own import TREND_LIVES, saturated
+
+_LIVES = (4, 16, 64, 256)
+_VIEWS = ("universe", "group", "relative", "rank")
+_EXTRA_POLE = float(poles(2500)[0])
+
+
+def describe(extra: tuple[str, ...]) -> tuple[Feature, ...]:
+    names = [*(f"trend_{life}" for life in _LIVES), *(f"user:{name}" for name in extra)]
+    return (*map(Feature, names[len(_LIVES) :]), *(Feature(f"{view}_{name}") for view in _VIEWS for name in names))
+
+
+def start(count: int, extra: int) -> State:
+    return {
+        "extra": jnp.zeros((count, extra)),
+        **{f"extra_{name}": jnp.zeros(extra) for name in ("weight", "mean", "spread")},
+    }
+
+
+def step(state: State, own: State, rows: Row, active: Bool[Array, " instruments"]) -> tuple[State, Array]:
+    """`own` is each instrument's state after its latest row."""
+    new, extra = _standardise(state, rows["extra"], rows["present"] & active)
+    new["extra"] = jnp.where(rows["present"][:, None], extra, state["extra"])
+    trends = own["trend"][:, np.array([TREND_LIVES.index(life) for life in _LIVES])]
+    values, weight = jnp.concatenate([trends, new["extra"]], 1), active[:, None] * 1.0
+
+    def group_sum(values: Array) -> Array:
+        return jax.ops.segment_sum(values, rows["group"], len(values))[rows["group"]]
+
+    universe = jnp.broadcast_to(ratio((weight * values).sum(0), weight.sum()), values.shape)
+    group = ratio(group_sum(weight * values), group_sum(weight))
+    rank = jax.vmap(_rank, (1, None), 1)(values, active)
+    return new, jnp.concatenate(
+        [saturated(jnp.concatenate([new["extra"], universe, group, values - universe], 1)), rank], 1
+    )
+
+
+def _rank(values: Float[Array, " instruments"], active: Array) -> Array:
+    """Among the active instruments, from about -1.7 to 1.7. Equal values share their place."""
+    # Values that differ by rounding alone are equal, whatever order they were summed in.
+    values = jnp.round(values, 8)
+    rising = jnp.sort(jnp.where(active, values, jnp.inf))
+    places = jnp.searchsorted(rising, values, "left") + jnp.searchsorted(rising, values, "right")
+    return 3**0.5 * ratio(places - active.sum(), active.sum() * 1.0)
+
+
+def _standardise(state: State, values: Float[Array, "instruments extra"], fresh: Array) -> tuple[State, Array]:
+    """The user's columns on the scale of the whole pool, so that a carry that is always positive stays so.
+
+    The scale is the mean absolute deviation, which outliers move less. A missing value counts as the mean.
+    """
+    given = jnp.isfinite(values)
+    known = given & fresh[:, None]
+    count = known.sum(0)
+    weight = state["extra_weight"] * jnp.where(count > 0, _EXTRA_POLE, 1.0) + count
+    mean = state["extra_mean"] + ratio(jnp.where(known, values - state["extra_mean"], 0.0).sum(0), weight)
+    away = jnp.where(given, values - mean, 0.0)
+    spread = state["extra_spread"] + ratio(jnp.where(known, abs(away) - state["extra_spread"], 0.0).sum(0), weight)
+    spread = jnp.where(spread > 1e-12 * abs(mean), spread, 0.0)
+    new = {"extra_weight": weight, "extra_mean": mean, "extra_spread": spread}
+    return new, jnp.clip(ratio(away, 1.25 * spread), -4, 4)

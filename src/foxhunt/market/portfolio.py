@@ -1,0 +1,190 @@
+"""The instruments that are traded together, and their backtest on one clock. One instrument is a portfolio of one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+
+from foxhunt.core.arrays import AnyArray
+from foxhunt.core.devices import exact_on_host
+from foxhunt.data.panel import Panel
+from foxhunt.data.pool import Pool, join
+from foxhunt.data.series import Floats, Ints, Series, wall_clock
+from foxhunt.market import portfolio_account
+from foxhunt.market.account import Policy
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.instrument import Instrument, stacked
+from foxhunt.market.ledger import Ledger, Outcomes, build_ledger, combine
+from foxhunt.market.portfolio_account import Bars, PortfolioAccount
+from foxhunt.market.rules import TradingRules
+from foxhunt.market.venue import Venue
+
+
+class Portfolio:
+    """A venue for each instrument of `pool`. `instruments` take the place of that in `rules`."""
+
+    def __init__(self, pool: Pool, rules: TradingRules, instruments: Sequence[Instrument] = ()) -> None:
+        self.pool, self.rules, self.instruments = pool, rules, instruments or [rules.instrument]
+        pairs = zip(pool.series, self.instruments, strict=True)
+        self.venues = [Venue(series, rules._replace(instrument=instrument)) for series, instrument in pairs]
+
+    @classmethod
+    def of_one(cls, series: Series, rules: TradingRules) -> "Portfolio":
+        return cls(Pool(series), rules)
+
+    def joined(self, column: Callable[[Venue], np.ndarray]) -> np.ndarray:
+        return join(map(column, self.venues))
+
+    @cached_property
+    def level(self) -> Floats:
+        return self.joined(lambda venue: venue.level)
+
+    @cached_property
+    def boundary(self) -> np.ndarray:
+        """True where no label may look in from the row before, which includes each instrument's first."""
+        boundary = self.joined(lambda venue: venue.rules.limits.boundaries(venue.series))
+        boundary[self.pool.starts[1:-1]] = True
+        return boundary
+
+    @cached_property
+    def bars(self) -> Bars:
+        """Of every row of the pool, without the volatility."""
+
+        def column(values: Callable[[Series], Floats | None], absent: float = 0.0) -> Floats:
+            return self.pool.joined(lambda one: np.full(len(one), absent) if (v := values(one)) is None else v)
+
+        return Bars(
+            present=np.ones(len(self.pool), bool),
+            price=column(lambda series: series.price),
+            open=column(lambda series: series.bars.open if series.bars else None),
+            spread=column(lambda series: series.bars.spread if series.bars else None),
+            volume=self.joined(lambda venue: venue.volume),
+            funding=column(lambda series: series.funding),
+            roll=self.pool.joined(Series.rolls),
+            roll_gap=column(lambda series: series.roll_gap),
+            fx=np.nan_to_num(column(lambda series: series.fx, 1.0)),
+            volatility=None,
+        )
+
+    def lot(self, start: int) -> float:
+        """Of one instrument whose trading begins at the row `start`. A portfolio's policy goes by lots of 1."""
+        return 1.0 if self.rules.sizing else self.rules.lot(self.pool.series[0].price[start - 1])
+
+    def backtest(self, moments: range, lot: float, volatility: AnyArray) -> "AnyBacktest":
+        """One instrument trades a fixed `lot`. Many are sized by their `volatility`, which has a value for each row."""
+        if self.rules.sizing is None:
+            return Backtest(self.venues[0], moments, lot)
+        return PortfolioBacktest(self, moments, volatility)
+
+
+@dataclass(frozen=True)
+class PortfolioBacktest:
+    """Trades the moments `rows`, starting flat. Each instrument pays to end flat at its own last row among them."""
+
+    portfolio: Portfolio
+    rows: range
+    volatility: Floats
+    lot = None
+    """Each instrument has its own at each row: see its ledger."""
+
+    @property
+    def rules(self) -> TradingRules:
+        return self.portfolio.rules
+
+    @property
+    def data(self) -> Series | Panel:
+        return self.portfolio.pool.data
+
+    @cached_property
+    def clock(self) -> Ints:
+        return wall_clock(self.data.time, self.data.zone)
+
+    @cached_property
+    def parts(self) -> dict[int, range]:
+        """The rows of the pool, for each instrument that has any."""
+        return {number: part for number, part in enumerate(self.portfolio.pool.parts(self.rows)) if part}
+
+    @cached_property
+    def legs(self) -> list[Backtest]:
+        venues, starts = self.portfolio.venues, self.portfolio.pool.starts
+        return [Backtest(venues[n], range(p.start - starts[n], p.stop - starts[n]), 1.0) for n, p in self.parts.items()]
+
+    @cached_property
+    def decision_rows(self) -> Ints:
+        """Rows of the pool: one instrument's after another's."""
+        return join(np.arange(part.start, part.stop) for part in self.parts.values())
+
+    @cached_property
+    def places(self) -> list[Ints]:
+        """For each of `legs`, where its rows lie among `rows`."""
+        return [self.portfolio.pool.moment[part.start : part.stop] - self.rows.start for part in self.parts.values()]
+
+    def trade(self, policy: Policy, signals: PyTree, late: int = 0) -> Ledger:
+        """Follow `policy`, whose `signals` have a leading axis of `decision_rows`. Orders arrive `late` rows late."""
+        portfolio, bars = self.portfolio, self.portfolio.bars._replace(volatility=self.volatility)
+        decision = np.zeros(len(portfolio.pool), np.int32)
+        decision[self.decision_rows] = np.arange(len(self.decision_rows))
+        answers, instruments = np.empty((len(self.decision_rows), 3)), stacked(portfolio.instruments)
+        with exact_on_host():
+            account = portfolio_account.new_account(self.rules, len(portfolio.venues))
+            for time, grid in portfolio.pool.grids(self.rows):
+                present, at = grid >= 0, decision[grid]
+                now = Bars(present, *(column[grid] for column in bars[1:]))
+                inputs = (
+                    time,
+                    wall_clock(time, self.data.zone),
+                    now,
+                    jax.tree.map(lambda leaf, at=at: leaf[at], signals),
+                )
+                account, out = _scan(self.rules, policy, instruments, account, inputs)
+                answers[at[present]] = np.asarray(out)[present]
+
+        ledgers, each = [], np.split(answers, np.cumsum([len(part) for part in self.parts.values()])[:-1])
+        for leg, part, (target, units, lot) in zip(self.legs, self.parts.values(), (a.T for a in each), strict=True):
+            outcomes = _arriving(leg.rows, target, units, late)
+            ledgers.append(build_ledger(leg.venue, leg.rows, lot, outcomes, bars.fx[part.start : part.stop]))
+        return combine(self.rows, ledgers, self.places)
+
+    def market_exposure(self, ledger: Ledger) -> tuple[Floats, Floats]:
+        """The net risk held after each moment, and what a unit of it earns at each if it is spread over everything.
+
+        That is the passive portfolio: long in every instrument at equal risk, before costs but with funding.
+        """
+        held, earned, listed = np.zeros((3, len(self.rows)))
+        for leg, part, own, at in zip(self.legs, self.parts.values(), ledger.legs, self.places, strict=True):
+            volatility, fx = (column[part.start : part.stop] for column in (self.volatility, self.portfolio.bars.fx))
+            known = volatility * fx > 0
+            np.add.at(held, at, np.diff(leg.rules.share(own.units * volatility * fx), prepend=0))
+            np.add.at(listed, at, np.diff(np.append(known[:-1], False) * 1.0, prepend=0))
+            earned[at[1:]] += np.divide(leg.moves(), volatility[:-1], out=np.zeros(len(at) - 1), where=known[:-1])
+        return np.cumsum(held), earned[1:] / np.maximum(np.cumsum(listed)[:-1], 1)
+
+
+AnyBacktest = Backtest | PortfolioBacktest
+
+
+def _arriving(rows: range, target: Floats, units: Floats, late: int) -> Outcomes:
+    """Orders for these `units` fill whole at the instrument's next row, unless the stretch ends first."""
+    due = np.arange(rows.start, rows.stop) + 1 + late
+    arriving = max(len(rows) - 1 - late, 0)
+    units = np.where(due < rows.stop, units, units[arriving - 1] if arriving else 0.0)
+    filled, arrival = np.diff(units, prepend=0), np.minimum(due, rows.stop - 1)
+    return Outcomes(target, np.zeros(len(rows), bool), arrival, arrival, filled, np.abs(filled)[:, None], units)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _scan(
+    rules: TradingRules, policy: Policy, instruments: Instrument, account: PortfolioAccount, inputs: PyTree
+) -> tuple[PortfolioAccount, Array]:
+    def moment(account: PortfolioAccount, inputs: PyTree) -> tuple[PortfolioAccount, Array]:
+        time, clock, bars, signal = inputs
+        account = portfolio_account.settle(rules, instruments, account, time, bars, jnp.full(len(bars.price), jnp.nan))
+        account = portfolio_account.decide(rules, instruments, account, time, clock, bars, policy, signal)
+        legs = account.legs
+        return account, jnp.stack([legs.order.target, legs.units + legs.order.units, account.lot], 1)
+
+    return jax.lax.scan(moment, account, inputs)

@@ -1,0 +1,142 @@
+"""A portfolio's account, one moment at a time: each instrument's own `Account`, under one sizing and one set of stops.
+
+The backtest of a portfolio and its live agent both run these steps as they stand.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
+
+from foxhunt.core.arrays import AnyArray, pick
+from foxhunt.features.filters import ratio
+from foxhunt.market import account as single
+from foxhunt.market.account import Account, MarketRow, Policy
+from foxhunt.market.fills import bar_quote, offers
+from foxhunt.market.instrument import Instrument
+from foxhunt.market.risk import Order, Risk, check_stops, new_risk, usual_volume, within_volume
+from foxhunt.market.rules import TradingRules
+from foxhunt.market.sizing import Holdings, RiskMeter, lots, measure, positions
+
+
+class Bars(NamedTuple):
+    """A moment's bars, `as_traded`, with a value for each instrument. One that is not `present` is ignored."""
+
+    present: AnyArray
+    price: AnyArray
+    open: AnyArray
+    spread: AnyArray
+    volume: AnyArray
+    funding: AnyArray
+    roll: AnyArray
+    roll_gap: AnyArray
+    fx: AnyArray
+    """The account's currency per unit of the instrument's, or 0 while no rate is known."""
+    volatility: AnyArray
+    """In price units, or 0 while it is not known."""
+
+
+class PortfolioAccount(NamedTuple):
+    """All but the last two have a leading axis of instruments."""
+
+    legs: Account
+    time: Array
+    """Of the latest row."""
+    fx: Array
+    volatility: Array
+    profit: Array
+    """As a share of capital. Each row's is converted at that row's rate."""
+    lot: Array
+    meter: RiskMeter
+    stops: Risk
+
+
+def new_account(rules: TradingRules, count: int) -> PortfolioAccount:
+    zeros = jnp.zeros(count)
+    legs = jax.vmap(lambda zero: single.new_account(rules, bar_quote(zero, zero, jnp)))(zeros)
+    meter = RiskMeter(*[jnp.zeros(())] * 3)
+    return PortfolioAccount(legs, jnp.zeros(count, jnp.int64), zeros, zeros, zeros, zeros, meter, new_risk())
+
+
+def settle(
+    rules: TradingRules, instruments: Instrument, account: PortfolioAccount, time: Array, bars: Bars, position: Array
+) -> PortfolioAccount:
+    """Mark the instruments that have a row, and book their fills. `position` is as for one instrument."""
+
+    def one(instrument: Instrument, leg: Account, lot: Array, last: Array, bar: Bars, position: Array) -> Account:
+        row, gap = _market_row(time, bar), (time - last) * 1e-9
+        return pick(
+            bar.present, single.settle(rules._replace(instrument=instrument), lot, leg, row, gap, position), leg
+        )
+
+    before, held = account.legs, _holdings(rules, instruments, account, time, bars.present)
+    legs = jax.vmap(one)(instruments, before, account.lot, account.time, bars, position)
+    moved = ratio(bars.present * (bars.price - before.price - bars.roll_gap), account.volatility)
+    fx = jnp.where(bars.present, bars.fx, account.fx)
+    return account._replace(
+        legs=legs,
+        time=jnp.where(bars.present, time, account.time),
+        fx=fx,
+        volatility=jnp.where(bars.present, bars.volatility, account.volatility),
+        profit=account.profit + (legs.profit - before.profit) * instruments.multiplier * fx / rules.limits.capital,
+        meter=measure(account.meter, held, held.exposure * moved),
+    )
+
+
+def decide(
+    rules: TradingRules,
+    instruments: Instrument,
+    account: PortfolioAccount,
+    time: Array,
+    clock: Array,
+    bars: Bars,
+    policy: Policy,
+    signal: PyTree,
+) -> PortfolioAccount:
+    """Ask the policy about each instrument that has a row, size the answers together, and send the orders.
+
+    The policy goes from exposure to exposure, with a lot of 1. It never sees a lot move, or a position rounded.
+    """
+    assert rules.sizing is not None
+    legs, levels, rows = account.legs, rules.grid.levels, jax.vmap(partial(_market_row, time))(bars)
+    stops, forced = check_stops(rules.limits, account.stops, clock, account.profit.sum())
+
+    def ask(instrument: Instrument, signal: PyTree, row: MarketRow, exposure: Array) -> Array:
+        own = rules._replace(instrument=instrument._replace(quantity_step=None))
+        return policy(own, signal, offers(instrument, row.seen), exposure, jnp.ones(()))[0]
+
+    now = _holdings(rules, instruments, account, time, bars.present)
+    wish = jnp.clip(jax.vmap(ask)(instruments, signal, rows, now.exposure), levels[0], levels[-1])
+    now = now._replace(exposure=jnp.where(bars.present, jnp.where(now.active & ~forced, wish, 0.0), now.exposure))
+    lot = lots(rules.sizing, account.meter, now)
+
+    volume = usual_volume(legs.risk, bars.volume)
+    order = positions(rules.sizing, now, lot) - legs.units
+    order = jnp.where(forced, order, within_volume(rules.limits, order, volume, now.step))
+    order = jnp.where(abs(order) > 1e-12 * abs(legs.units), order, 0.0)
+    sent = jax.vmap(partial(single.send, rules))(legs, rows, Order(now.exposure, order, jnp.zeros_like(bars.present)))
+    sent = sent._replace(risk=legs.risk._replace(decisions=legs.risk.decisions + 1, volume=volume))
+    return account._replace(
+        legs=jax.vmap(pick)(bars.present, sent, legs),
+        lot=jnp.where(bars.present, lot, account.lot),
+        stops=pick(bars.present.any(), stops, account.stops),
+    )
+
+
+def _market_row(time: Array, bar: Bars) -> MarketRow:
+    """No order rests in a portfolio, so how far the bar reached does not matter."""
+    quotes = bar_quote(bar.price, bar.spread, jnp), bar_quote(bar.open, bar.spread, jnp)
+    return MarketRow(time, *quotes, jnp.full(2, jnp.inf), bar.volume, bar.funding, bar.roll, bar.roll_gap)
+
+
+def _holdings(
+    rules: TradingRules, instruments: Instrument, account: PortfolioAccount, time: Array, present: Array
+) -> Holdings:
+    assert rules.sizing is not None
+    legs, scale = account.legs, instruments.multiplier * account.fx / rules.limits.capital
+    risk, value = account.volatility * scale, abs(legs.price) * scale
+    active = (risk > 0) & (time - account.time <= rules.sizing.stale)
+    units = legs.units + legs.under_way * legs.order.units
+    return Holdings(active, present, legs.order.target, units, risk, value, jnp.asarray(instruments.quantity_step))

@@ -1,0 +1,139 @@
+"""From the user's settings to the rules, with every default settled from the training rows."""
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.core.errors import ConfigError
+from foxhunt.data.hours import daily_close, rows_per_year, typical_step
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.pool import Pool
+from foxhunt.data.series import DAY, MINUTE, Series
+from foxhunt.market.fill_models import AfterLatency, NextOpen
+from foxhunt.market.instrument import Instrument
+from foxhunt.market.portfolio import Portfolio
+from foxhunt.market.rules import AccountLimits, Grid, Sizing, TradingRules, row_volume
+from foxhunt.market.settings import MarketSettings, RiskSettings
+
+_PLACEHOLDER_BPS = 0.5
+_BP = 1e-4
+_TARGET_VOLATILITY = 0.15
+_STALE_DAYS, _STALE_ROWS = 14, 5
+_COSTS = {"multiplier", "fee_bps", "fee_per_unit", "slippage_bps", "quantity_step", "rolls_per_year"}
+
+
+def resolve_portfolio(
+    market: MarketSettings, risk: RiskSettings, pool: Pool, train: int
+) -> tuple[Portfolio, list[str]]:
+    """The portfolio of `pool`, of which only the first `train` moments are looked at, and what had to be assumed."""
+    if not isinstance(pool.data, Panel):
+        rules, notes = resolve_rules(market, risk, pool.data, train)
+        return Portfolio(pool, rules), notes
+    if market.max_units is not None:
+        raise ConfigError("A portfolio is sized by risk, so --max-units means nothing to it. Use --target-volatility.")
+    if market.resting or market.decide_every not in (None, 1):
+        raise ConfigError(
+            "A portfolio decides on every bar, and its orders cross. Leave out market.resting and market.decide_every; "
+            "to decide less often, join the bars with --resample."
+        )
+    seen = [series.take(slice(len(part))) for series, part in zip(pool.series, pool.parts(range(train)), strict=True)]
+    seen = [series for series in seen if len(series) > 1]
+    if risk.volume_share is not None and (silent := [s.source.symbol for s in seen if not row_volume(s).any()]):
+        raise ConfigError(f"risk.volume_share needs traded volume, and {silent[0]} has none. Remove the limit.")
+    longest = max(seen, key=len)
+    rules, notes = _rules(market, risk, longest, len(longest))
+    pace = np.average([rows_per_year(series.time) for series in seen], weights=[len(series) for series in seen])
+    stale = max(_STALE_DAYS * DAY, _STALE_ROWS * (typical_step(longest.time) or 0))
+    target = market.target_volatility or _TARGET_VOLATILITY
+    sizing = Sizing(target, market.buffer, risk.max_leverage, risk.max_weight, float(pace), stale)
+    instruments, assumed = instruments_of(market, pool)
+    return Portfolio(pool, rules._replace(sizing=sizing), instruments), assumed + notes
+
+
+def resolve_rules(
+    market: MarketSettings, risk: RiskSettings, series: Series, train_rows: int
+) -> tuple[TradingRules, list[str]]:
+    """The rules for one instrument, of which only the first `train_rows` are looked at, and what had to be assumed."""
+    sizes = {
+        "target-volatility": market.target_volatility,
+        "max-leverage": risk.max_leverage,
+        "max-weight": risk.max_weight,
+    }
+    for flag in (flag for flag, value in sizes.items() if value is not None):
+        raise ConfigError(
+            f"--{flag} is a setting of portfolios. Add --portfolio, or size one instrument with --max-units."
+        )
+    if risk.volume_share is not None and not row_volume(series)[:train_rows].any():
+        raise ConfigError("risk.volume_share needs traded volume, and the data has none. Remove the limit.")
+    rules, notes = _rules(market, risk, series, train_rows)
+    return rules, instruments_of(market, Pool(series))[1] + notes
+
+
+def instruments_of(market: MarketSettings, pool: Pool) -> tuple[list[Instrument], list[str]]:
+    """Each instrument's terms, from its spec and else from the settings, and what had to be assumed for any."""
+    each = [instrument_of(market, spec, series) for spec, series in zip(pool.specs, pool.series, strict=True)]
+    return [instrument for instrument, _ in each], list(dict.fromkeys(note for _, notes in each for note in notes))
+
+
+def instrument_of(market: MarketSettings, spec: Spec, series: Series) -> tuple[Instrument, list[str]]:
+    market = market.model_copy(update={k: v for k, v in vars(spec).items() if k in _COSTS and v is not None})
+    fee_bps, slippage_bps, notes = market.fee_bps, market.slippage_bps, []
+    if fee_bps is None:
+        fee_bps = 0.0 if market.fee_per_unit or spec.fee_per_unit is not None else _PLACEHOLDER_BPS
+        if fee_bps:
+            notes.append(f"The fee of {fee_bps} bp is a placeholder: give your own with --fee-bps or market.fee_bps.")
+    if slippage_bps is None:
+        slippage_bps = 0.0 if series.bars is None or series.bars.spread is not None else _PLACEHOLDER_BPS
+        if slippage_bps:
+            notes.append(
+                f"The data has no spread, and the slippage of {slippage_bps} bp is a placeholder: "
+                "give your own with --slippage-bps or market.slippage_bps."
+            )
+    maker_per_unit = market.fee_per_unit if market.maker_fee_per_unit is None else market.maker_fee_per_unit
+    instrument = Instrument(
+        multiplier=market.multiplier,
+        quantity_step=market.quantity_step,
+        taker_rate=fee_bps * _BP,
+        taker_per_unit=market.fee_per_unit / market.multiplier,
+        maker_rate=(fee_bps if market.maker_fee_bps is None else market.maker_fee_bps) * _BP,
+        maker_per_unit=maker_per_unit / market.multiplier,
+        slippage_rate=slippage_bps * _BP,
+        carry_rate=market.carry_rate,
+        rolls_per_year=market.rolls_per_year if len(series.contracts) < 2 else 0.0,
+    )
+    return instrument, notes
+
+
+def _rules(
+    market: MarketSettings, risk: RiskSettings, series: Series, train_rows: int
+) -> tuple[TradingRules, list[str]]:
+    book, notes = series.book is not None, []
+    every = market.decide_every or (100 if book else 1)
+    close, flat_lead = _hours(risk, series, train_rows, every)
+    if close is not None and risk.close_time is None:
+        notes.append(f"The day's last row is taken to be at {pd.Timestamp(close):%H:%M}.")
+    levels = np.clip(market.levels, 0 if market.long_only else -risk.max_exposure, risk.max_exposure)
+    stops = (risk.daily_loss, risk.max_drawdown)
+    limits = AccountLimits(market.capital, market.max_units, risk.volume_share, *stops, close, flat_lead)
+    resting = book if market.resting is None else market.resting
+    grid = Grid(tuple(float(level) + 0.0 for level in np.unique(levels)), every, resting)
+    fills = AfterLatency(round(market.latency_ms * 10**6)) if book else NextOpen()
+    return TradingRules(instrument_of(market, Spec(), series)[0], limits, grid, fills), notes
+
+
+def _hours(risk: RiskSettings, series: Series, train_rows: int, every: int) -> tuple[int | None, int | None]:
+    if risk.close_time is not None:
+        close: int | None = pd.Timestamp(f"1970-01-01 {risk.close_time}").value
+    elif risk.flat_before_close is not None or risk.daily_loss is not None:
+        close = daily_close(series, train_rows)
+    else:
+        close = None
+    if risk.flat_before_close is None:
+        return close, None
+    if close is None:
+        raise ConfigError(
+            "risk.flat_before_close needs a daily close, and the training rows show none. "
+            'Give it with risk.close_time, such as "15:59".'
+        )
+    # One more decision must fit in before the last row, or its order would fill the next morning.
+    interval = int(np.median(np.diff(series.time[:train_rows])))
+    return close, round(risk.flat_before_close * MINUTE) + every * interval

@@ -1,0 +1,100 @@
+"""From exposures in lots to units, for a portfolio: equal risk, a volatility target, a buffer and the caps.
+
+Arrays have a value for each instrument. Risk and value are in the account's currency, as shares of capital.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from foxhunt.features.filters import ratio
+from foxhunt.market.rules import Sizing
+
+_POLE = 0.5 ** (1 / 125)
+_FIRST_CORRELATION = 0.2
+"""Assumed between positions until their own is measured. It errs toward small sizes."""
+_FIRST_WEIGHT = 10.0
+_BEST_HEDGE = 0.05
+"""Positions are never trusted to cancel to less than this share of the variance that they would have if unrelated."""
+_LARGEST_SURGE = 2.0
+"""Conviction may raise the variance to this many times its usual level, and no further."""
+
+
+class RiskMeter(NamedTuple):
+    """Fading sums over the rows in which anything was held, for lots that each risk 1 / instruments."""
+
+    rows: Array
+    variance: Array
+    """Of what the exposures earned."""
+    unrelated: Array
+    """What that would have been if the instruments were unrelated."""
+
+
+class Holdings(NamedTuple):
+    """What sizing needs to know of each instrument, as of its latest row."""
+
+    active: Array
+    present: Array
+    """Whether it has a row now. No other can be given an order."""
+    exposure: Array
+    units: Array
+    """Held, or on their way."""
+    risk: Array
+    """A unit's volatility over a row."""
+    value: Array
+    """Of a unit."""
+    step: Array
+    """The quantity step, or 0."""
+
+
+def measure(meter: RiskMeter, held: Holdings, earned: Array) -> RiskMeter:
+    """After a moment at which the exposures `held` earned this many volatilities each."""
+    count = held.active.sum() * 1.0
+    unrelated = ratio((held.active * held.exposure**2).sum(), count**2)
+    rows = ratio((held.active & held.present).sum(), count) * (unrelated > 0)
+    news = RiskMeter(rows, ratio((held.active * earned).sum(), count) ** 2, rows * unrelated)
+    return RiskMeter(*(old * _POLE**rows + new for old, new in zip(meter, news, strict=True)))
+
+
+def lots(sizing: Sizing, meter: RiskMeter, now: Holdings) -> Array:
+    """Units at an exposure of 1: an equal share of risk, scaled so that the exposures meet the volatility target."""
+    count, exposure = now.active.sum() * 1.0, now.active * now.exposure
+    unrelated = ratio((exposure**2).sum(), count**2)
+    assumed = (1 - _FIRST_CORRELATION) * unrelated + _FIRST_CORRELATION * ratio(abs(exposure).sum(), count) ** 2
+    prior = _FIRST_WEIGHT * jnp.exp(-meter.rows / _FIRST_WEIGHT)
+    variance = (meter.variance + prior * assumed) / (meter.rows + prior)
+    usual = (meter.unrelated + prior * unrelated) / (meter.rows + prior)
+    variance = jnp.maximum(variance, _BEST_HEDGE * usual) * jnp.maximum(ratio(unrelated, _LARGEST_SURGE * usual), 1)
+    lot = (
+        now.active
+        * sizing.target_volatility
+        * ratio(jnp.ones(()), jnp.sqrt(variance * sizing.rows_per_year) * count * now.risk)
+    )
+    # Aiming below a cap leaves prices room to move before it forces a trade.
+    aim = 1 - sizing.buffer
+    if sizing.max_weight is not None:
+        lot /= jnp.maximum(abs(exposure) * lot * now.value / (aim * sizing.max_weight), 1)
+    if sizing.max_leverage is not None:
+        lot /= jnp.maximum((abs(exposure) * lot * now.value).sum() / (aim * sizing.max_leverage), 1)
+    return lot
+
+
+def positions(sizing: Sizing, now: Holdings, lot: Array) -> Array:
+    """The units to hold. A position that is within the buffer of its ideal stays as it is, unless it breaks a cap."""
+
+    def stepped(units: Array, toward_zero: bool) -> Array:
+        steps = ratio(units, now.step)
+        return jnp.where(now.step > 0, (jnp.trunc(steps) if toward_zero else jnp.round(steps)) * now.step, units)
+
+    ideal = now.exposure * lot
+    stays = (abs(ideal - now.units) <= sizing.buffer * lot + now.step / 2) & (ideal * now.units >= 0) & (ideal != 0)
+    units = jnp.where(stays, now.units, stepped(ideal, False))
+    if sizing.max_weight is not None:
+        units = jnp.where(abs(units) * now.value > sizing.max_weight, stepped(ideal, True), units)
+    if sizing.max_leverage is not None:
+        room = sizing.max_leverage - (abs(now.units) * now.value * (now.active & ~now.present)).sum()
+        gross = (abs(units) * now.value * now.present).sum()
+        cut = ratio(jnp.maximum(room, 0) * (1 - sizing.buffer), gross)
+        units = jnp.where(gross > room, stepped(units * cut, True), units)
+    return units

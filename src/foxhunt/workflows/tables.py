@@ -1,0 +1,65 @@
+"""The tables of a run folder. A portfolio's have a line for each instrument's row, in the order of time."""
+
+import numpy as np
+import pandas as pd
+
+from foxhunt.data.panel import Panel
+from foxhunt.data.pool import Pool, join
+from foxhunt.data.series import Ints, stamps
+from foxhunt.features.feature import Observation
+from foxhunt.forecaster.ensemble import Forecast
+from foxhunt.forecaster.settings import ForecasterSettings
+from foxhunt.market.ledger import Ledger
+from foxhunt.market.portfolio import AnyBacktest, Portfolio, PortfolioBacktest
+
+
+def forecast_table(
+    settings: ForecasterSettings, pool: Pool, observed: Observation, forecast: Forecast, moments: range, fold: int
+) -> pd.DataFrame:
+    """One instrument's rows after another's. Expected moves are in price units."""
+    rows = _rows(pool, moments)
+    table = {"row": pool.moment[rows], "time": stamps(pool.time[pool.moment[rows]], pool.data.zone), "fold": fold}
+    table["price"] = join(series.price for series in pool.given)[rows]
+    for index, horizon in enumerate(settings.horizons):
+        for outcome, name in enumerate(("down", "flat", "up")):
+            table[f"p_{name}_{horizon}"] = forecast.probabilities[rows, index, outcome]
+        table[f"move_{horizon}"] = forecast.move[rows, index] * observed.volatility[rows] * horizon**0.5
+    frame = pd.DataFrame(table)
+    if isinstance(pool.data, Panel):
+        frame.insert(2, "symbol", pd.array(pool.data.symbols, dtype="str")[pool.instrument[rows]])
+    return frame
+
+
+def decision_table(
+    portfolio: Portfolio, forecasts: pd.DataFrame, ledger: Ledger, outlook: pd.DataFrame
+) -> pd.DataFrame:
+    """`forecasts` and `outlook` have the ledger's rows, one instrument's after another's."""
+    names = ("target", "exposure", "net", "carry", "rest", *(("units", "lot") if portfolio.rules.sizing else ()))
+    orders = pd.DataFrame({name: join(getattr(leg, name) for leg in ledger.legs) for name in names})
+    if portfolio.rules.sizing:
+        orders["fx"] = portfolio.bars.fx[_rows(portfolio.pool, ledger.rows)]
+    split = forecasts.columns.get_loc("price") + 1
+    return in_time_order(pd.concat([forecasts.iloc[:, :split], orders, forecasts.iloc[:, split:], outlook], axis=1))
+
+
+def fill_table(backtest: AnyBacktest, ledger: Ledger) -> pd.DataFrame:
+    """A portfolio's prices are on the scale of its data, and its money is in each instrument's own currency."""
+    if not isinstance(backtest, PortfolioBacktest):
+        return ledger.legs[0].fills
+    portfolio, tables = backtest.portfolio, []
+    for number, leg in zip(backtest.parts, ledger.legs, strict=True):
+        fills, given, pool = leg.list_fills(), portfolio.pool.given[number], portfolio.pool
+        row = fills.row.to_numpy()
+        fills.insert(2, "symbol", pd.array([given.source.symbol] * len(row), dtype="str"))
+        price = fills.price + (given.price[row] - pool.series[number].price[row])
+        multiplier = portfolio.instruments[number].multiplier
+        tables.append(fills.assign(row=pool.moment[pool.starts[number] + row], price=price, multiplier=multiplier))
+    return in_time_order(pd.concat(tables))
+
+
+def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values("row", kind="stable", ignore_index=True) if "symbol" in table else table
+
+
+def _rows(pool: Pool, moments: range) -> Ints:
+    return join(np.arange(part.start, part.stop) for part in pool.parts(moments))
