@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 
 from foxhunt.data.describe import describe
 from foxhunt.forecaster.skill import score
+from foxhunt.store.formats import FORMAT
 
 HOSTILE = '<script>window.hacked=1</script><img src=x onerror="window.hacked=1">[bold]'
 START = 2000
@@ -77,7 +78,7 @@ def write_run(folder, size):
     pd.DataFrame(decisions).to_parquet(folder / "decisions.parquet")
     pd.concat([ledger.fills for ledger in ledgers]).to_parquet(folder / "fills.parquet")
     curves.to_parquet(folder / "curves.parquet")
-    (folder / "summary.json").write_text(json.dumps(summary, allow_nan=False))
+    (folder / "summary.json").write_text(json.dumps({"format_version": FORMAT, **summary}, allow_nan=False))
     (folder / "health.jsonl").write_text("".join(health_lines()))
     (folder / "config.toml").write_text(f"[data]\nsymbol = '{HOSTILE}'\n[trader]\ndiscount = {DISCOUNT}\n")
     return folder

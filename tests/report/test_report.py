@@ -106,7 +106,9 @@ def test_every_reason_reaches_the_page(run_folder):
 
 
 def test_a_forecast_folder_gets_its_own_sections(run_folder):
-    summary = {k: v for k, v in read_summary(run_folder).items() if k in ("data", "forecast", "device")}
+    summary = {
+        k: v for k, v in read_summary(run_folder).items() if k in ("format_version", "data", "forecast", "device")
+    }
     (run_folder / "summary.json").write_text(json.dumps(summary))
     table = pd.read_parquet(run_folder / "decisions.parquet")
     table.filter(regex="row|time|price|move_").to_parquet(run_folder / "forecasts.parquet")

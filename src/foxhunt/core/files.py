@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -12,20 +12,14 @@ from filelock import FileLock, Timeout
 from foxhunt.core.errors import StoreError
 
 
-@contextmanager
-def sole_use(path: Path, refusal: str) -> Iterator[None]:
+def sole_use(path: Path, refusal: str) -> AbstractContextManager[object]:
     """Hold the lock file `path`, or raise `refusal` if another process does. The system frees that of one that dies."""
-    lock = FileLock(path, timeout=0)
     with writing(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire()
+            return FileLock(path).acquire(timeout=0)
         except Timeout:
             raise StoreError(refusal) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The four controllers, as pure functions of one member. Each one's state is a few small arrays."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import equinox as eqx
@@ -119,18 +120,9 @@ def widen(buckets: Buckets, which: Bool[Array, " buckets"]) -> Buckets:
 
 def replace_channels(tree: Network, fresh: Network, which: Bool[Array, " channels"]) -> Network:
     """Take from `fresh` every weight that feeds or reads the channels `which`."""
-
-    def parts(n: Network) -> tuple:
-        return (
-            n.w_in,
-            n.cell.bias,
-            n.cell.log_tau,
-            n.cell.w_rec,
-            n.heads.w_skip,
-            n.heads.block.a.weight,
-            n.heads.block.skip,
-        )
-
+    parts = attrgetter(
+        "w_in", "cell.bias", "cell.log_tau", "cell.w_rec", "heads.w_skip", "heads.block.a.weight", "heads.block.skip"
+    )
     read = jnp.pad(which, (0, len(tree.w_in)))[:, None]
     masks = (which, which, which, which | which[:, None], which[:, None], read, read)
     return eqx.tree_at(parts, tree, tuple(map(jnp.where, masks, parts(fresh), parts(tree))))

@@ -51,10 +51,8 @@ class TradingEnv(gymnasium.Env):
         self._rules.lot(series.price[self._first - 1])
         self._venue, features = Venue(series, self._rules), Features.of(series)
         observed = features.history(series)
-        self._x, self._inverse_volatility = (
-            observed.x,
-            per_volatility(observed.volatility, self._rules.grid.decide_every),
-        )
+        self._x = observed.x
+        self._inverse_volatility = per_volatility(observed.volatility, self._rules.grid.decide_every)
 
         executions = ("cross", "rest") if self._rules.grid.resting else ("cross",)
         self.actions = tuple((level, execution) for execution in executions for level in self._rules.grid.levels)
@@ -71,20 +69,20 @@ class TradingEnv(gymnasium.Env):
             span = self._length * self._rules.grid.decide_every + 1
             first = int(self.np_random.integers(first, len(series) - span + 1))
             rows = range(first, first + span)
-        self._desk = Backtest(self._venue, rows, self._rules.lot(series.price[first - 1]))
-        self._count, self._at, self._chunk = len(self._desk.decision_rows), 0, -1
+        self._backtest = Backtest(self._venue, rows, self._rules.lot(series.price[first - 1]))
+        self._count, self._at, self._chunk = len(self._backtest.decision_rows), 0, -1
         self._outcomes: list[Outcomes] = []
         self._result, self._running = 0.0, True
         with exact_on_host():
             self._account = jax.tree.map(np.asarray, new_balance())
         return self._observe(first, 0.0), {"row": first}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int | np.integer) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise gymnasium.error.ResetNeeded("The episode is over, or has not begun. Call reset().")
         if not self.action_space.contains(action):
             raise ConfigError(f"The action is {action!r}, but must be a whole number below {len(self.actions)}.")
-        backtest, rules, last = self._desk, self._rules, self._desk.rows.stop - 1
+        backtest, rules, last = self._backtest, self._rules, self._backtest.rows.stop - 1
         (target, execution), inverse_volatility = self.actions[int(action)], self._inverse_volatility[self._row]
         self._advance(target, execution == "rest")
         # An order that is under way has no known fill yet, and the last row leaves no time for another.
@@ -105,27 +103,25 @@ class TradingEnv(gymnasium.Env):
 
     @property
     def _row(self) -> int:
-        return self._desk.rows.start + self._at * self._rules.grid.decide_every
+        return self._backtest.rows.start + self._at * self._rules.grid.decide_every
 
     def _advance(self, target: float, rest: bool) -> None:
         chunk, index = divmod(self._at, _CHUNK)
         if chunk != self._chunk:
             numbers = np.arange(chunk * _CHUNK, min((chunk + 1) * _CHUNK, self._count))
-            self._chunk, self._steps = chunk, self._desk.steps(numbers)
+            self._chunk, self._steps = chunk, self._backtest.steps(numbers)
         step = jax.tree.map(lambda leaf: leaf[index], self._steps)
         self._at += 1
-        row = min(self._row, self._desk.rows.stop - 1)
+        row = min(self._row, self._backtest.rows.stop - 1)
         mark = (self._venue.level[row], self._venue.holding[row])
         with exact_on_host():
-            answer = _decide(self._rules, self._desk.lot, self._account, step, (target, np.bool_(rest)), mark)
+            answer = _decide(self._rules, self._backtest.lot, self._account, step, (target, np.bool_(rest)), mark)
         self._account, outcomes, self._marked = jax.tree.map(np.array, answer)
         self._outcomes.append(outcomes)
 
     def _observe(self, row: int, exposure: float) -> np.ndarray:
-        cost = (
-            touch_cost(offers(self._rules.instrument, self._venue.seen(np.array([row]))).cost)[0]
-            * self._inverse_volatility[row]
-        )
+        offered = offers(self._rules.instrument, self._venue.seen(np.array([row])))
+        cost = touch_cost(offered.cost)[0] * self._inverse_volatility[row]
         raw = np.append(raw_inputs(self._x[row], np.zeros(0), cost), exposure)
         return np.clip(raw, -_BOUND, _BOUND).astype(np.float32)
 

@@ -9,11 +9,11 @@ backward pass, whose two sweeps over time are either the scans below or the Trit
 import importlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 from jaxtyping import Array, Float
 
 from foxhunt.core.devices import Device
@@ -132,7 +132,7 @@ def _recur(kernel: Kernel, *arrays: Array) -> tuple[States, State]:
     return _sweeps(kernel)[0](*arrays, keep=False)[:2]
 
 
-def _forward(kernel: Kernel, *primals: Any) -> tuple[tuple[States, State], tuple]:
+def _forward(kernel: Kernel, *primals: CustomVJPPrimal) -> tuple[tuple[States, State], tuple]:
     w_rec, bias, rate, h, drive, dt = (primal.value for primal in primals)
     states, last, kept = _sweeps(kernel)[0](w_rec, bias, rate, h, drive, dt, keep=True)
     # The gradient of dt costs a sum over channels at every row. The shape of this tree says whether it is wanted.

@@ -1,7 +1,8 @@
 """The report's colours, and small builders of Plotly's traces."""
 
 import html
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ PALETTE = (FOX, BLUE, TEAL, PLUM, GOLD, GREY)
 PERCENT = {"tickformat": ",.4~%", "hoverformat": "+,.3~%"}
 
 Trace = dict[str, Any]
+Points: TypeAlias = Sequence[float] | Sequence[str] | np.ndarray | pd.Series | pd.Index
 
 
 def plain(text: str) -> str:
@@ -31,7 +33,7 @@ def faint(code: str, opacity: float = 0.16) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def values(array: Any) -> list[Any]:
+def values(array: Points) -> list[Any]:
     """An array as a short JSON list. Stamps become text, which a browser shows the same in every time zone."""
     if pd.api.types.is_datetime64_any_dtype(array):
         stamps = pd.DatetimeIndex(array).tz_localize(None).to_numpy()
@@ -40,28 +42,28 @@ def values(array: Any) -> list[Any]:
     return [float(f"{value:.9g}") for value in array.tolist()] if array.dtype.kind == "f" else array.tolist()
 
 
-def line(x: Any, y: Any, name: str, code: str, width: float = 1.5, dash: str = "solid", **more: Any) -> Trace:
+def line(x: Points, y: Points, name: str, code: str, width: float = 1.5, dash: str = "solid", **more: Any) -> Trace:
     style = {"color": code, "width": width, "dash": dash}
     mode = "lines" if len(x) > 1 else "markers"
     return {"x": values(x), "y": values(y), "name": name, "mode": mode, "line": style, **more}
 
 
-def dots(x: Any, y: Any, name: str, code: str, symbol: str = "circle", size: float = 7, **more: Any) -> Trace:
+def dots(x: Points, y: Points, name: str, code: str, symbol: str = "circle", size: float = 7, **more: Any) -> Trace:
     marker = {"color": code, "symbol": symbol, "size": size}
     return {"x": values(x), "y": values(y), "name": name, "mode": "markers", "marker": marker, **more}
 
 
-def bars(x: Any, y: Any, name: str, code: Any, **more: Any) -> Trace:
+def bars(x: Points, y: Points, name: str, code: str | list[str], **more: Any) -> Trace:
     return {"type": "bar", "x": values(x), "y": values(y), "name": name, "marker": {"color": code}, **more}
 
 
-def band(x: Any, low: Any, high: Any, code: str, opacity: float, **more: Any) -> list[Trace]:
+def band(x: Points, low: Points, high: Points, code: str, opacity: float, **more: Any) -> list[Trace]:
     quiet = {"showlegend": False, "hoverinfo": "skip", **more}
     fill = {"fill": "tonexty", "fillcolor": faint(code, opacity)}
     return [line(x, low, "", code, 0, **quiet), line(x, high, "", code, 0, **quiet, **fill)]
 
 
-def rule(x: Any) -> dict[str, Any]:
+def rule(x: float | str) -> dict[str, Any]:
     """The shape of an upright dotted line."""
     style = {"color": GREY, "width": 1, "dash": "dot"}
     return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": style}

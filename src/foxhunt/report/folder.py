@@ -12,22 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from foxhunt.core.errors import StoreError
+from foxhunt.store.formats import read_json
 
 Health = dict[str, np.ndarray]
 """One stage's figures by name, of shape (epochs, members, ...). `epoch` has the first axis only."""
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / "summary.json"
-    try:
-        summary = json.loads(path.read_bytes())
-    except OSError:
-        raise StoreError(f"{folder} is not a finished run: it has no readable summary.json.") from None
-    except ValueError:
-        summary = None
-    if not isinstance(summary, dict) or "data" not in summary:
-        raise StoreError(f"{path} is damaged, or is not the summary of a foxhunt run.")
-    return summary
+    return read_json(folder / "summary.json")
 
 
 def column_names(path: Path) -> list[str]:

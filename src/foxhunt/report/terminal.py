@@ -1,12 +1,11 @@
 """A run's summary for a terminal."""
 
-import unicodedata
-
 from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from foxhunt.core.text import printable
 from foxhunt.report.headline import Summary, headline
 
 COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow", "": "blue"}
@@ -35,4 +34,4 @@ def print_summary(summary: Summary, console: Console) -> None:
 
 def as_text(text: str, style: str = "") -> Text:
     """Neither rich's markup nor a terminal's control codes have any effect in it."""
-    return Text("".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text), style)
+    return Text(printable(text), style)

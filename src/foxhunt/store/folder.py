@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
 
 from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.core.files import sole_use, write_json, writing
@@ -46,7 +45,7 @@ def require_free(folder: Path, *, resume: bool, overwrite: bool) -> None:
         )
 
 
-def locked(folder: Path) -> AbstractContextManager[None]:
+def locked(folder: Path) -> AbstractContextManager[object]:
     """Be the only process that writes `folder`."""
     return sole_use(folder / ".lock", f"Another process is writing {folder}. Wait for it, or choose another --out.")
 
@@ -62,7 +61,7 @@ def explain_absence(folder: Path) -> str:
 
 
 @contextmanager
-def claim(folder: Path, job: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False) -> Iterator[None]:
+def claim(folder: Path, job: Mapping[str, object], *, resume: bool = False, overwrite: bool = False) -> Iterator[None]:
     """Hold `folder` for `job`: the command, the data and every setting that decides the result, by name."""
     with locked(folder):
         require_free(folder, resume=resume, overwrite=overwrite)
@@ -83,8 +82,8 @@ def remove(path: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _require_same(folder: Path, stored: Mapping[str, Any], job: Mapping[str, Any]) -> None:
-    def shown(settings: Mapping[str, Any], name: str) -> str:
+def _require_same(folder: Path, stored: Mapping[str, object], job: Mapping[str, object]) -> None:
+    def shown(settings: Mapping[str, object], name: str) -> str:
         return repr(settings[name]) if name in settings else "at its default"
 
     differences = [

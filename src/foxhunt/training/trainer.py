@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import jax
 import numpy as np
@@ -69,7 +70,7 @@ class Trainer:
         rounds = [np.minimum(np.arange(first, first + team.size), count - 1) for first in range(0, count, team.size)]
 
         def deal(tree: PyTree) -> list[PyTree]:
-            return [team.deal(_take(tree, index)) for index in rounds]
+            return [team.deal(jax.tree.map(itemgetter(index), jax.device_get(tree))) for index in rounds]
 
         def gather(parts: list[PyTree]) -> PyTree:
             return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *jax.device_get(parts))
@@ -110,10 +111,6 @@ class Trainer:
 
 def _count(members: PyTree) -> int:
     return len(jax.tree.leaves(members)[0])
-
-
-def _take(tree: PyTree, index: np.ndarray) -> PyTree:
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
 
 
 def _require_finite(stage: str, epoch: int, health: Health) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import zoneinfo
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ class StampReader:
             clock = self._clocks(time)
             days = self._whole(date, clock.time).time
             joined = days - days % DAY + clock.time
-            return Stamps(np.where((days == NO_TIME) | (clock.time == NO_TIME), NO_TIME, joined), *_zones(clock))
+            return replace(clock, time=np.where((days == NO_TIME) | (clock.time == NO_TIME), NO_TIME, joined))
         if looks_like_clock(self._table.first(time)) or pa.types.is_duration(self._table.columns[time].type):
             return self._on_the_day(time, self._clocks(time))
         return self._whole(time, None)
@@ -92,7 +92,7 @@ class StampReader:
         backwards = np.zeros(len(present), bool)
         backwards[np.flatnonzero(present)[1:]] = np.diff(clock.time[present]) < -12 * HOUR
         self._fail(column, backwards, "starts another day, but the file gives no dates. Add a date column.")
-        return Stamps(np.where(present, midnight + clock.time, NO_TIME), *_zones(clock))
+        return replace(clock, time=np.where(present, midnight + clock.time, NO_TIME))
 
     def _whole(self, index: int, clock: Ints | None) -> Stamps:
         column = self._table.columns[index]
@@ -212,17 +212,13 @@ class StampReader:
         pieces = pc.extract_regex(pc.utf8_normalize(distinct, "NFKC"), _STAMP)
         self._unreadable(index, (mask(pieces.is_null()) & mask(pc.not_equal(distinct, "")))[codes])
         date_codes, dates = categories(pc.struct_field(pieces, "date"))
-        clock_text = pc.if_else(
-            pc.equal(pc.struct_field(pieces, "zone"), ""),
-            pc.struct_field(pieces, "clock"),
-            pc.struct_field(pieces, "zone"),
-        )
-        clock_codes, clocks = categories(clock_text)
+        zone = pc.struct_field(pieces, "zone")
+        clock_codes, clocks = categories(pc.if_else(pc.equal(zone, ""), pc.struct_field(pieces, "clock"), zone))
         clock = self._from_clock_text(index, clocks, clock_codes[codes])
         of_day = np.where(clock.time == NO_TIME, 0, clock.time)
         hint = of_day if outside_clock is None else np.maximum(outside_clock, -DAY)
         days = self._days(index, dates.to_pylist(), date_codes[codes], hint)
-        return Stamps(np.where(days == NO_TIME, NO_TIME, days + of_day), *_zones(clock))
+        return replace(clock, time=np.where(days == NO_TIME, NO_TIME, days + of_day))
 
     def _days(self, index: int, dates: list[str], codes: np.ndarray, of_day: Ints) -> Ints:
         example = next(filter(is_open_to_order, dates), None)
@@ -342,10 +338,6 @@ def to_utc(time: Ints, zone: str, groups: np.ndarray | None, repeats: bool) -> I
             second_pass = rows[back.argmax() + 1 :]
             instants[second_pass] = np.maximum(earlier, later)[second_pass]
     return instants
-
-
-def _zones(stamps: Stamps) -> tuple[str | None, str | None]:
-    return stamps.zone, stamps.written_in
 
 
 def _is_zone(name: str) -> bool:

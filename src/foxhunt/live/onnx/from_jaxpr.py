@@ -6,15 +6,17 @@ used, so a few functions are spelt the long way.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 import onnx
-from jax.extend.core import Literal
+from jax.core import ShapedArray
+from jax.extend.core import JaxprEqn, Literal
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from foxhunt.core.errors import ConfigError
@@ -58,7 +60,7 @@ def _described(arrays: Mapping[str, Any]) -> list[onnx.ValueInfoProto]:
     return [helper.make_tensor_value_info(name, _type(like.dtype), like.shape) for name, like in arrays.items()]
 
 
-def _type(dtype: Any) -> int:
+def _type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
@@ -86,7 +88,7 @@ class Graph:
             self.constants[key] = numpy_helper.from_array(array, f"c{len(self.constants)}")
         return self.constants[key].name
 
-    def cast(self, value: Value, dtype: Any) -> Value:
+    def cast(self, value: Value, dtype: DTypeLike) -> Value:
         return self("Cast", value, to=_type(dtype)) if isinstance(value, Wire) else np.asarray(value, dtype)
 
     def reshape(self, value: Value, shape: Sequence[int]) -> Value:
@@ -97,7 +99,7 @@ class Graph:
             return value
         return self("Transpose", value, perm=list(order)) if isinstance(value, Wire) else np.transpose(value, order)
 
-    def where(self, condition: Value, yes: Value, no: Value, dtype: Any) -> Wire:
+    def where(self, condition: Value, yes: Value, no: Value, dtype: DTypeLike) -> Wire:
         if dtype == np.bool_:
             return self("Or", self("And", condition, yes), self("And", self("Not", condition), no))
         return self("Where", condition, yes, no)
@@ -118,9 +120,9 @@ class Graph:
             values.update(zip(equation.outvars, self._apply(equation, list(map(read, equation.invars))), strict=True))
         return list(map(read, jaxpr.outvars))
 
-    def _apply(self, equation: Any, operands: list[Value]) -> list[Value]:
+    def _apply(self, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
         name, params = equation.primitive.name, equation.params
-        outputs = [variable.aval for variable in equation.outvars]
+        outputs = [cast(ShapedArray, variable.aval) for variable in equation.outvars]
         if name in _CALLS:
             return self.call(params["jaxpr" if "jaxpr" in params else "call_jaxpr"], operands)
         if name in _IDENTITIES:
@@ -147,16 +149,16 @@ def _unknown(what: str) -> ConfigError:
     )
 
 
-def _ints(values: Any) -> np.ndarray:
+def _ints(values: ArrayLike) -> np.ndarray:
     return np.array(values, np.int64)
 
 
-def _evaluate(equation: Any, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+def _evaluate(equation: JaxprEqn, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
     results = equation.primitive.bind(*operands, **equation.params)
     return [np.asarray(result) for result in (results if equation.primitive.multiple_results else [results])]
 
 
-def _move(g: Graph, equation: Any, operands: list[Value]) -> list[Value]:
+def _move(g: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     """A primitive that only moves elements is run on their numbers, which says where each one goes."""
     name = equation.primitive.name
     data = range(len(operands))[_MOVES[name]]
@@ -165,10 +167,8 @@ def _move(g: Graph, equation: Any, operands: list[Value]) -> list[Value]:
     numbered, count = list(operands), 0
     for index in data:
         shape = operands[index].shape
-        numbered[index], count = (
-            np.arange(count, count + prod(shape), dtype=np.int32).reshape(shape),
-            count + prod(shape),
-        )
+        numbered[index] = np.arange(count, count + prod(shape), dtype=np.int32).reshape(shape)
+        count += prod(shape)
     if name == "gather":
         equation = equation.replace(params={**equation.params, "fill_value": -1})
     places = _evaluate(equation, numbered)
@@ -179,21 +179,21 @@ def _move(g: Graph, equation: Any, operands: list[Value]) -> list[Value]:
     return [g("Gather", source, place.astype(np.int32)) for place in places]
 
 
-def _slice(g: Graph, out: Any, x: Wire, *, start_indices: Any, limit_indices: Any, strides: Any) -> Value:
+def _slice(g: Graph, out: ShapedArray, x: Wire, *, start_indices: Any, limit_indices: Any, strides: Any) -> Value:
     if out.shape == x.shape:
         return x
     axes = range(len(x.shape))
     return g("Slice", x, _ints(start_indices), _ints(limit_indices), _ints(axes), _ints(strides or [1] * len(axes)))
 
 
-def _broadcast(g: Graph, out: Any, x: Wire, *, broadcast_dimensions: Sequence[int], **_: Any) -> Value:
+def _broadcast(g: Graph, out: ShapedArray, x: Wire, *, broadcast_dimensions: Sequence[int], **_: object) -> Value:
     sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
     shape = tuple(sizes.get(axis, 1) for axis in range(len(out.shape)))
     placed = g.reshape(x, shape)
     return placed if shape == out.shape else g("Expand", placed, _ints(out.shape))
 
 
-def _dot(g: Graph, out: Any, left: Value, right: Value, *, dimension_numbers: Any, **_: Any) -> Value:
+def _dot(g: Graph, out: ShapedArray, left: Value, right: Value, *, dimension_numbers: Any, **_: object) -> Value:
     def matrices(x: Value, summed: Sequence[int], batch: Sequence[int], summed_last: bool) -> Value:
         free = [axis for axis in range(len(x.shape)) if axis not in (*summed, *batch)]
         groups = (batch, free, summed) if summed_last else (batch, summed, free)
@@ -205,7 +205,7 @@ def _dot(g: Graph, out: Any, left: Value, right: Value, *, dimension_numbers: An
     return g.reshape(product, out.shape)
 
 
-def _select(g: Graph, out: Any, which: Value, *cases: Value) -> Value:
+def _select(g: Graph, out: ShapedArray, which: Value, *cases: Value) -> Value:
     if which.dtype == np.bool_:
         return g.where(which, cases[1], cases[0], out.dtype)
     chosen = cases[0]
@@ -214,53 +214,44 @@ def _select(g: Graph, out: Any, which: Value, *cases: Value) -> Value:
     return chosen
 
 
-def _reduction(operator: str) -> Callable[..., Value]:
-    def rule(g: Graph, out: Any, x: Wire, *, axes: Sequence[int], **_: Any) -> Value:
-        if not axes:
-            return x
-        if x.dtype != np.bool_:
-            return g(operator, x, _ints(axes), keepdims=0)
-        return g.cast(g(operator, g.cast(x, np.float32), _ints(axes), keepdims=0), np.bool_)
-
-    return rule
+def _reduction(operator: str, g: Graph, out: ShapedArray, x: Wire, *, axes: Sequence[int], **_: object) -> Value:
+    if not axes:
+        return x
+    if x.dtype != np.bool_:
+        return g(operator, x, _ints(axes), keepdims=0)
+    return g.cast(g(operator, g.cast(x, np.float32), _ints(axes), keepdims=0), np.bool_)
 
 
-def _position(operator: str) -> Callable[..., Value]:
-    def rule(g: Graph, out: Any, x: Wire, *, axes: Sequence[int], **_: Any) -> Value:
-        return g.cast(g(operator, g.cast(x, np.float64), axis=axes[0], keepdims=0), out.dtype)
-
-    return rule
+def _position(operator: str, g: Graph, out: ShapedArray, x: Wire, *, axes: Sequence[int], **_: object) -> Value:
+    return g.cast(g(operator, g.cast(x, np.float64), axis=axes[0], keepdims=0), out.dtype)
 
 
-def _integer_power(g: Graph, out: Any, x: Wire, *, y: int) -> Value:
+def _integer_power(g: Graph, out: ShapedArray, x: Wire, *, y: int) -> Value:
     one = np.ones(out.shape, out.dtype)
     power = reduce(lambda a, b: g("Mul", a, b), [x] * abs(y)) if y else one
     return power if y >= 0 else g("Div", one, power)
 
 
-def _round(g: Graph, out: Any, x: Wire, *, rounding_method: Any) -> Value:
+def _round(g: Graph, out: ShapedArray, x: Wire, *, rounding_method: jax.lax.RoundingMethod) -> Value:
     if rounding_method == jax.lax.RoundingMethod.TO_NEAREST_EVEN:
         return g("Round", x)
     return g("Mul", g("Sign", x), _floor(g, out.dtype.type, g("Add", g("Abs", x), out.dtype.type(0.5))))
 
 
-def _floor(g: Graph, kind: Any, x: Value) -> Value:
+def _floor(g: Graph, kind: type, x: Value) -> Value:
     return g("Sub", g("Round", x), g.cast(g("Greater", g("Round", x), x), kind))
 
 
-def _remainder(g: Graph, kind: Any, x: Value, y: Value) -> Value:
+def _remainder(g: Graph, kind: type, x: Value, y: Value) -> Value:
     """onnxruntime's `fmod` of integers goes through float64, which a time in nanoseconds does not survive."""
     return g("Sub", x, g("Mul", g("Div", x, y), y)) if issubclass(kind, np.integer) else g("Mod", x, y, fmod=1)
 
 
-def _extreme(operator: str, comparison: str) -> Callable[..., Value]:
-    def formula(g: Graph, kind: Any, x: Value, y: Value) -> Value:
-        return g("Where", g(comparison, x, y), x, y) if issubclass(kind, np.integer) else g(operator, x, y)
-
-    return formula
+def _extreme(operator: str, comparison: str, g: Graph, kind: type, x: Value, y: Value) -> Value:
+    return g("Where", g(comparison, x, y), x, y) if issubclass(kind, np.integer) else g(operator, x, y)
 
 
-_maximum, _minimum = _extreme("Max", "Greater"), _extreme("Min", "Less")
+_maximum, _minimum = partial(_extreme, "Max", "Greater"), partial(_extreme, "Min", "Less")
 
 _CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 _IDENTITIES = {"stop_gradient", "copy", "name", "device_put", "optimization_barrier"}
@@ -307,9 +298,9 @@ _RULES: dict[str, Callable[..., Value]] = {
     "select_n": _select,
     "integer_pow": _integer_power,
     "round": _round,
-    "reduce_sum": _reduction("ReduceSum"),
-    **dict.fromkeys(("reduce_max", "reduce_or"), _reduction("ReduceMax")),
-    **dict.fromkeys(("reduce_min", "reduce_and"), _reduction("ReduceMin")),
-    "argmax": _position("ArgMax"),
-    "argmin": _position("ArgMin"),
+    "reduce_sum": partial(_reduction, "ReduceSum"),
+    **dict.fromkeys(("reduce_max", "reduce_or"), partial(_reduction, "ReduceMax")),
+    **dict.fromkeys(("reduce_min", "reduce_and"), partial(_reduction, "ReduceMin")),
+    "argmax": partial(_position, "ArgMax"),
+    "argmin": partial(_position, "ArgMin"),
 }

@@ -1,8 +1,8 @@
 """Choosing among trials without a look at any row that tests the one chosen."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
+from foxhunt.evidence.study.recount import Summary
 from foxhunt.workflows.sweeps.trials import Task
 
 
@@ -19,12 +19,12 @@ def contests(tasks: Sequence[Task]) -> Iterator[list[Task]]:
             left = [task for task in left if task.validated_until > start]
 
 
-def score(summary: Mapping[str, Any]) -> float:
+def score(summary: Summary) -> float:
     """The first fold's alone: a later fold validates on rows that an earlier one tests on."""
     return float(summary["validation"][0]["t_statistic"])
 
 
-def choose(contest: Sequence[Task], summaries: Mapping[str, Mapping[str, Any]]) -> Task | None:
+def choose(contest: Sequence[Task], summaries: Mapping[str, Summary]) -> Task | None:
     """The finished trial that validated best, and of equals the first in the plan."""
     finished = [task for task in contest if task.key in summaries]
     return max(finished, key=lambda task: score(summaries[task.key]), default=None)

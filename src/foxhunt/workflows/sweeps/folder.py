@@ -1,7 +1,6 @@
 """A sweep's folder: `sweep.json`, `report.html`, and a run folder for each trial under `trials/`."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from foxhunt.core.errors import ConfigError, StoreError
 from foxhunt.core.files import write_json
-from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS, locked, remove
+from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS, remove
 from foxhunt.store.formats import FORMAT, read_json
 from foxhunt.workflows.results import Run
 
@@ -49,13 +48,6 @@ def require_free(folder: Path, *, resume: bool) -> None:
             raise StoreError(f"{folder} already holds a sweep. Choose another --out, or add --resume.")
     elif taken := [name for name in ("job.json", "report.html", SWEEP_TRIALS) if (folder / name).exists()]:
         raise StoreError(f"{folder} holds no sweep, but has {', '.join(taken)} in it. Choose another --out.")
-
-
-@contextmanager
-def claim(folder: Path, *, resume: bool) -> Iterator[None]:
-    with locked(folder):
-        require_free(folder, resume=resume)
-        yield
 
 
 def begin(folder: Path, names: Mapping[str, str]) -> None:

@@ -66,7 +66,7 @@ class _Plan(Section):
 
 def read_plan(source: PlanSource) -> list[Candidate]:
     """Every instrument under every point of the search, with its settings checked. No data is read."""
-    plan: _Plan = checked(_Plan, source if isinstance(source, Mapping) else read_toml(source))
+    plan = checked(_Plan, source if isinstance(source, Mapping) else read_toml(source))
     if not plan.instruments:
         raise ConfigError('The plan has no instrument. Add a table such as [instruments.btc] with source = "FILE".')
     base, points = dict(_dotted(plan.settings)), _points(plan)

@@ -1,6 +1,6 @@
 """A sweep from start to end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,13 +10,13 @@ from foxhunt.core.text import counted
 from foxhunt.evidence.study.folder import Study
 from foxhunt.report.comparison import write_comparison
 from foxhunt.report.progress import Progress
-from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS
+from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS, locked
 from foxhunt.workflows.run import study_of
 from foxhunt.workflows.sweeps.cluster import Cluster
-from foxhunt.workflows.sweeps.folder import Sweep, begin, claim
+from foxhunt.workflows.sweeps.folder import Sweep, begin, require_free
 from foxhunt.workflows.sweeps.judgement import conclude
 from foxhunt.workflows.sweeps.plan import Candidate, describe
-from foxhunt.workflows.sweeps.trials import Task, attempt, check, enrol, prepare
+from foxhunt.workflows.sweeps.trials import attempt, check, enrol, prepare
 
 
 def run_sweep(
@@ -26,7 +26,8 @@ def run_sweep(
     # Workers have working directories of their own.
     study = Study(study_of(config, folder).folder.resolve())
     checked = check(candidates, here=cluster is None)
-    with cluster.connected(config.device) if cluster else nullcontext(), claim(folder, resume=resume):
+    with cluster.connected(config.device) if cluster else nullcontext(), locked(folder):
+        require_free(folder, resume=resume)
         tasks = prepare(checked, folder.resolve(), study)
         begin(folder, {task.key: task.folder.name for task in tasks})
         enrol(tasks, study)
@@ -34,7 +35,9 @@ def run_sweep(
         say(f"{counted(len(tasks), 'trial')}, {len(left):,} to run {'on the cluster' if cluster else 'here'}.")
 
         errors = {}
-        outcomes = cluster.run(left) if cluster else _run_here(left, progress)
+        # Here they run one after another in this process, where trials of the same sizes share their compilations.
+        here = ((task, attempt(task.series, task.config, task.folder, progress)) for task in left)
+        outcomes = cluster.run(left) if cluster else here
         for number, (task, error) in enumerate(outcomes, len(tasks) - len(left) + 1):
             outcome = f"failed: {error}" if error else "is finished."
             say(f"Trial {number:,} of {len(tasks):,}, {describe(task.instrument, task.varied)}, {outcome}")
@@ -49,9 +52,3 @@ def run_sweep(
             )
         write_comparison(folder / "report.html", summary, folder / SWEEP_TRIALS)
     return Sweep(folder)
-
-
-def _run_here(tasks: Sequence[Task], progress: bool) -> Iterator[tuple[Task, str | None]]:
-    """One after another in this process, where trials of the same sizes share their compilations."""
-    for task in tasks:
-        yield task, attempt(task.series, task.config, task.folder, progress)
