@@ -57,10 +57,8 @@ def execute_run(command: Command, series: Data, config: Config, request: Request
     job = Job(command, head(series, round(len(series.time) * (1 - (config.holdout or 0)))), config)
     holdout = study.holdout(series, config.holdout)
     if holdout is not None and holdout.first_row < len(series.time):
-        notes.append(
-            f"The last {len(series) - len(head(series, holdout.first_row)):,} rows, from {holdout.time} on, are held out."
-        )
         job = Job(command, head(series, holdout.first_row), config)
+        notes.append(f"The last {len(series) - len(job.series):,} rows, from {holdout.time} on, are held out.")
 
     identity = {"command": command, "data": fingerprint(job.series), "rows": len(job.series), **deciding(config)}
     with (
