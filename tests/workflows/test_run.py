@@ -143,3 +143,22 @@ def test_prices_below_zero_trade_as_any_others(bars_run, tmp_path):
     assert (run.fills.price < 0).all()
     assert cash_of(run.fills, 20) / 100_000 == pytest.approx(run.summary["net_return"])
     assert run.summary["net_return"] > 0
+
+
+def test_start_end_and_test_from_cut_the_rows_on_the_markets_clock(tmp_path):
+    data = foxhunt.simulate(rows=15_000, strength=0.2, persistence=0.97)
+    dates = {"start": "2020-01-03", "end": "2020-02-13", "test_from": "2020-01-28T09:30"}
+    run = foxhunt.run(data, tmp_path / "run", config=TINY, timezone="America/New_York", **dates)
+    assert run.summary["data"]["first_time"] == "2020-01-03T05:00:00+00:00"
+    assert run.decisions.time.iloc[[0, -1]].astype(str).tolist() == [
+        "2020-01-28 14:30:00+00:00",
+        "2020-02-14 04:55:00+00:00",
+    ]
+    assert "--start and --end left out 2,904 rows." in run.summary["data"]["notes"]
+    for wrong, cause in [
+        ({"end": "2019"}, "leave no rows"),
+        ({"start": "soon"}, "must be a date"),
+        ({"test_from": "2020-01-02"}, "Choose another date"),
+    ]:
+        with pytest.raises(foxhunt.FoxhuntError, match=cause):
+            foxhunt.run(data, tmp_path / "other", **wrong)

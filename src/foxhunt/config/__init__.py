@@ -38,7 +38,7 @@ OPTIONS = {
 PORTFOLIO_DEFAULTS = {
     "market": {"levels": (-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0)},
     "forecaster": {"horizons": (10, 30, 60)},
-    "trader": {"conviction": 2.0},
+    "trader": {"conviction": 2.0, "follow_costs": True},
 }
 """Where a portfolio starts from other settings than one instrument does."""
 

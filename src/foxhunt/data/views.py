@@ -1,5 +1,6 @@
 """Other views of a series: a stretch of its rows, and a plain table that `load` reads back."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Any, TypeVar, cast
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.core.errors import ConfigError
+from foxhunt.core.text import counted
 from foxhunt.data.panel import Data, Panel, Spec
 from foxhunt.data.series import Series
 
@@ -33,7 +35,8 @@ def period(data: D, start: str | None, end: str | None) -> D:
     if not len(cut):
         stamps = data.stamps()
         raise ConfigError(f"--start and --end leave no rows: the data runs from {stamps[0]} to {stamps[-1]}.")
-    return cast(D, cut)
+    notes = [f"--start and --end left out {counted(len(data) - len(cut), 'row')}."] * (len(cut) < len(data))
+    return cast(D, replace(cut, source=replace(cut.source, notes=(*cut.source.notes, *notes))))
 
 
 def instant(data: Data, time: RowOrTime, flag: str, *, after: bool = False) -> int:

@@ -16,6 +16,10 @@ class Feature(NamedTuple):
     """Its place among the features that describe the market's state rather than its direction."""
     needs: str | None = None
     """The optional field of the data without which it is exactly 0."""
+    users: bool = False
+    """Whether it is made from a user's column, of which nothing is known."""
+    crowding: bool = False
+    """Whether it is the logarithm of how crowded an instrument is."""
 
 
 class Observation(NamedTuple):

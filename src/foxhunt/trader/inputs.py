@@ -34,11 +34,6 @@ def blank_scales(inputs: int) -> Scales:
     return Scales(*(np.zeros(size, np.float32) for size in sizes))
 
 
-def risk_charge(scales: Scales, exposure: AnyArray) -> AnyArray:
-    """What `exposure` is charged for its variance over a decision. The best exposure is then drift / aversion."""
-    return scales.aversion / 2 * exposure**2
-
-
 def per_volatility(volatility: AnyArray, decide_every: int, xp: ModuleType = np) -> AnyArray:
     """What turns price units into volatilities over one decision. 0 until the price has moved."""
     return xp.where(volatility > 0, 1 / xp.where(volatility > 0, volatility * decide_every**0.5, 1.0), 0.0)
@@ -61,3 +56,12 @@ def raw_inputs(features: AnyArray, forecasts: AnyArray, cost: AnyArray, xp: Modu
 
 def standardise(raw: AnyArray, scales: Scales, xp: ModuleType = jnp) -> Array:
     return xp.clip((raw - scales.mean) / scales.spread, -_LIMIT, _LIMIT)
+
+
+def unstandardised(x: Array, scales: Scales, column: int) -> Array:
+    return x[:, column] * scales.spread[column] + scales.mean[column]
+
+
+def cost_of(x: Array, scales: Scales) -> Array:
+    """Each row's `touch_cost` in volatilities, and at least `LEAST_COST`, from its standardised inputs."""
+    return jnp.exp(unstandardised(x, scales, -1))

@@ -13,7 +13,6 @@ from foxhunt.features.labels import SKIP
 from foxhunt.market.fills import holding_cost
 from foxhunt.market.transitions import resting_outcome
 from foxhunt.trader.data import Member, TraderData, allowed_values
-from foxhunt.trader.inputs import risk_charge
 from foxhunt.trader.network import Distribution, Heads, Network
 from foxhunt.trader.policy import Values, between, mean_values
 from foxhunt.trader.replay import Steps
@@ -81,7 +80,6 @@ def targets_of(
     holding = (
         jax.vmap(holding_cost, (None, 0))(jnp.asarray(grid), transitions.holding[row]) * inverse_volatility[:, None]
     )
-    holding += risk_charge(member.scales, grid)
     move, future = transitions.move[row] * inverse_volatility, discount[:, None] * (onward - flat[:, None]) - holding
     value = discount * (heads.value.mean(1) + flat)
 
@@ -136,13 +134,13 @@ def bootstrap_mask(member: Member, moments: Array, every: int, heads: int) -> Fl
     return ((mixed >> 16)[:, None] % heads != jnp.arange(heads)) / (heads - 1)
 
 
-def mean_errors(heads: Heads, targets: Targets, levels: tuple[float, ...], span: Array) -> dict[str, Array]:
+def mean_errors(heads: Heads, targets: Targets, levels: tuple[float, ...]) -> dict[str, Array]:
     """Squared errors by step and head. The move is far noisier than the rest of a return, so each part has its own."""
     exposure = (targets.known * np.array(levels, np.float32) ** 2).sum(1, keepdims=True)
     errors = {
         "drift": exposure * (heads.drift - targets.move[:, None]) ** 2,
         "value": (heads.value - targets.value[:, None]) ** 2,
-        "future": (targets.known[:, None] * ((heads.future - targets.future[:, None]) / span) ** 2).sum(-1),
+        "future": (targets.known[:, None] * ((heads.future - targets.future[:, None]) / heads.span) ** 2).sum(-1),
     }
     if heads.resting is not None and targets.resting is not None and targets.known_resting is not None:
         errors["resting"] = (targets.known_resting[:, None] * (heads.resting - targets.resting[:, None]) ** 2).sum(
@@ -151,9 +149,9 @@ def mean_errors(heads: Heads, targets: Targets, levels: tuple[float, ...], span:
     return errors
 
 
-def diversity(heads: Heads, span: Array | float, weight: Float[Array, " batch"]) -> Float[Array, ""]:
+def diversity(heads: Heads, weight: Float[Array, " batch"]) -> Float[Array, ""]:
     """The variance between the heads. Rewarding a little of it leaves their mean where it was."""
-    return (weight[:, None] * (heads.future / span).var(1)).mean()
+    return (weight[:, None] * (heads.future / heads.span).var(1)).mean()
 
 
 def loss(
@@ -168,11 +166,11 @@ def loss(
     tau: Array,
 ) -> tuple[Array, tuple[Array, dict[str, Array]]]:
     """The whole loss, each step's TD error, and the figures that go to the health record."""
-    levels, span = network.shape.levels, member.scales.span
+    levels = network.shape.levels
     trunk = network.trunk(x)
     heads = network.heads(x, trunk, member.scales)
     share = weight[:, None] * mask / len(x)
-    parts = {f"loss_{name}": (share * error).sum() for name, error in mean_errors(heads, targets, levels, span).items()}
+    parts = {f"loss_{name}": (share * error).sum() for name, error in mean_errors(heads, targets, levels).items()}
 
     advantage = heads.advantage(levels)
     q = jax.lax.stop_gradient(heads.value[..., None] + advantage).mean(1)
@@ -186,7 +184,7 @@ def loss(
         parts["loss_quantile"] = (weight[:, None] * targets.known * (losses / network.spread + misses)).sum(1).mean()
 
     auxiliary, accuracy = auxiliary_loss(network.auxiliary(trunk), steps.label, weight)
-    variety = diversity(heads, span, weight)
+    variety = diversity(heads, weight)
     total = (
         sum(parts.values())
         + settings.auxiliary * auxiliary

@@ -12,13 +12,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from foxhunt.nn.layers import GRN, Dense, elu
 from foxhunt.nn.precision import MixedGRN, Precision, to_bfloat16
 from foxhunt.nn.spectral import spectral_cap
-from foxhunt.trader.inputs import Scales, risk_charge
+from foxhunt.trader.inputs import Scales, cost_of, unstandardised
 from foxhunt.trader.settings import TraderSettings
 
 _COSINES = 64
 _SCALARS = 3
 _REACH = 10.0
 """Decisions that a drift is taken to last, per unit of the output that learns it."""
+_SLICES = np.array([1, 3, 5, 7], np.float32) / 8
 
 _HIDDEN: dict[str, Callable[["Network"], Array]] = {
     "first.a": lambda net: net.first.a.weight,
@@ -41,6 +42,10 @@ class Shape(NamedTuple):
     """Which inputs drive the regime gate."""
     levels: tuple[float, ...]
     resting: bool
+    crowding: int | None = None
+    """Which input says how crowded an instrument is, in a portfolio."""
+    signed: tuple[bool, ...] = ()
+    """For each feature, whether it can speak for a direction by itself."""
 
 
 class Heads(NamedTuple):
@@ -54,6 +59,10 @@ class Heads(NamedTuple):
     """What holding each level is worth beyond that move, against being flat."""
     resting: Float[Array, "batch heads levels levels"] | None
     """What an order resting from one level toward another gains, against staying, per lot."""
+    span: Float[Array, "..."]
+    """The cost in units of which `future` is learned."""
+    aversion: Float[Array, "batch 1"] | None
+    """An exposure is charged half its square times this, for its variance. The charge is known, so it is not learned."""
 
     def advantage(self, levels: tuple[float, ...]) -> Float[Array, "batch heads levels"]:
         return self.drift[..., None] * np.array(levels, np.float32) + self.future
@@ -83,6 +92,8 @@ class Network(eqx.Module):
     shape: Shape = eqx.field(static=True)
     spread: float = eqx.field(static=True)
     """The standard deviation of the discounted sum of moves, each of variance 1."""
+    sizes: tuple[float, float, bool] = eqx.field(static=True)
+    """The settings `conviction`, `crowding` and `follow_costs`."""
 
     def __init__(self, settings: TraderSettings, shape: Shape, key: PRNGKeyArray) -> None:
         """The layers that give values start at zero, so an untrained trader has no opinion."""
@@ -98,7 +109,7 @@ class Network(eqx.Module):
         self.quantile = jnp.zeros((hidden, levels), jnp.float32)
         self.variance = jnp.zeros((hidden, levels), jnp.float32)
         self.auxiliary = Dense(width, 2, None)
-        self.shape = shape
+        self.shape, self.sizes = shape, (settings.conviction, settings.crowding, settings.follow_costs)
         self.spread = (1 - settings.discount**2) ** -0.5
 
     def trunk(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch width"]:
@@ -118,9 +129,21 @@ class Network(eqx.Module):
         value, tilt, reach, future, resting = self.by_part(self.means(self._hidden(trunk)[0]))
         direction = scales.basis @ self.direction
         drift = (x @ direction[:-1] + direction[-1]) * (1 + jnp.tanh(tilt))
-        lasting = jnp.tanh(_REACH * reach * jax.lax.stop_gradient(drift.mean(1, keepdims=True)) / scales.span)
-        future = (lasting[..., None] * grid + future * np.abs(grid)) * scales.span - risk_charge(scales, grid)
-        return Heads(value, drift, future, resting.reshape(*future.shape, -1) if self.shape.resting else None)
+        expected, (conviction, crowding, follow_costs) = jax.lax.stop_gradient(drift.mean(1, keepdims=True)), self.sizes
+        span, aversion = jnp.asarray(scales.span), None
+        if follow_costs:
+            span = cost_of(x, scales)[:, None, None]
+        if conviction:
+            crowded = 0.0 if self.shape.crowding is None else unstandardised(x, scales, self.shape.crowding)[:, None]
+            aversion = jnp.broadcast_to(scales.aversion * jnp.exp(crowding * crowded), expected.shape)
+            # Each further slice of a position has less of the drift left to pay for its variance.
+            margin = expected[..., None, None] - aversion[..., None, None] * (grid[:, None] * _SLICES)
+            lasting = jnp.tanh(_REACH * reach[..., None, None] * margin / span[..., None]).mean(-1)
+        else:
+            lasting = jnp.tanh(_REACH * reach[..., None] * expected[..., None] / span)
+        future = (lasting * grid + future * np.abs(grid)) * span
+        gains = resting.reshape(*future.shape, -1) if self.shape.resting else None
+        return Heads(value, drift, future, gains, span, aversion)
 
     def by_part(self, means: Float[Array, "n outputs"]) -> tuple[Array, Array, Array, Array, Array]:
         """Outputs or weights of `means` by head, as value, tilt, reach, future and resting."""

@@ -29,7 +29,10 @@ class Values(NamedTuple):
 
 
 def mean_values(heads: Heads, levels: tuple[float, ...]) -> Values:
-    return Values(heads.advantage(levels).mean(1), None if heads.resting is None else heads.resting.mean(1))
+    advantage = heads.advantage(levels).mean(1)
+    if heads.aversion is not None:
+        advantage -= heads.aversion / 2 * np.square(levels, dtype=np.float32)
+    return Values(advantage, None if heads.resting is None else heads.resting.mean(1))
 
 
 def acting_values(settings: TraderSettings, network: Network, trunk: Array, heads: Heads) -> Values:

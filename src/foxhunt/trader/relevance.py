@@ -6,11 +6,13 @@ wide as the training rows' evidence, and no wider.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from foxhunt.data.series import Floats, Ints
+from foxhunt.trader.direction import Strategies, best_direction
 from foxhunt.trader.inputs import LEAST_COST, Scales, raw_inputs, standardise
 from foxhunt.trader.settings import TraderSettings
 
@@ -21,8 +23,23 @@ _LEEWAY = 5.0
 """Prior variance of the best input's weight about the common direction, in squared standard errors."""
 _STRICTER = 1.1
 """An input that is set free alone must pass the bar by this factor, since nothing shrinks it afterwards."""
+LAG = 5
+"""Turnover is measured over this many rows, since a no-trade band lets quicker wiggles pass."""
+_LARGEST_MOVE = 5.0
+_MOST_KEPT = 0.95
 _OPEN_PRIOR = 0.01
 """Prior variance of every weight when relevance is switched off."""
+
+
+class Pooled(NamedTuple):
+    """What is known of a portfolio's rows."""
+
+    signed: np.ndarray
+    """For each feature, whether it can speak for a direction by itself."""
+    size: np.ndarray
+    """For each row, its position for a given expected move, against the usual."""
+    earlier: Ints
+    """The same instrument's row `LAG` rows before, or its first."""
 
 
 def find_scales(
@@ -33,6 +50,7 @@ def find_scales(
     move: np.ndarray,
     blocks: Ints,
     settings: TraderSettings,
+    pooled: Pooled | None = None,
 ) -> Scales:
     """From training rows in time order, with `cost`, `holding` and the following `move` in volatilities.
 
@@ -43,10 +61,13 @@ def find_scales(
     starts = np.split(blocks, np.arange(0, len(blocks), max(1, _CHUNK // round(rows / len(blocks))))[1:])
     parts = [slice(*ends) for ends in pairwise([*(own[0] for own in starts), rows])]
 
-    def raw(part: slice) -> Floats:
+    def raw(part: slice | Ints) -> Floats:
         return raw_inputs(features[part], forecasts[part], cost[part]).astype(np.float64)
 
     mean = sum(raw(part).sum(0) for part in parts) / rows
+    if pooled is not None:
+        # No trend means no position. Centred, an input would bet against whatever its mean was in training.
+        mean[np.flatnonzero(pooled.signed)] = 0
     spread = np.sqrt(sum(((raw(part) - mean) ** 2).sum(0) for part in parts) / rows)
     is_forecast = np.repeat([False, True, False], [features.shape[1], forecasts.shape[1], 1])
     spread = np.maximum(spread, np.where(is_forecast, _LEAST_FORECAST_SPREAD, _LEAST_FEATURE_SPREAD))
@@ -54,15 +75,31 @@ def find_scales(
 
     count = len(spread) + 1
     gram, link, noise = np.zeros((count, count)), np.zeros(count), np.full(count, 1e-30)
+    profits, turnover = [], np.zeros((count, count))
     for part, own in zip(parts, starts, strict=True):
         x = np.pad(standardise(raw(part), scales, np), ((0, 0), (0, 1)), constant_values=1)
         sums = np.add.reduceat(x * move[part, None], own - part.start)
         gram, link, noise = gram + x.T @ x, link + sums.sum(0), noise + (sums**2).sum(0)
+        if pooled is not None:
+            earned = np.clip(move[part], -_LARGEST_MOVE, _LARGEST_MOVE) * pooled.size[part]
+            profits.append(np.add.reduceat(x * earned[:, None], own - part.start))
+            change = (x[:, :-1] - standardise(raw(pooled.earlier[part]), scales, np)) * pooled.size[part, None] / LAG
+            turnover[:-1, :-1] += (change * cost[part, None]).T @ change
 
     one_way = np.zeros(count, bool)
     one_way[features.shape[1] : features.shape[1] + forecasts.shape[1] * 2 // 3] = True
     variance = max(float(np.quantile(noise / np.maximum(np.diag(gram), 1), 0.9)), 1e-12)
-    prior = _prior(gram, link, noise, variance, one_way, bar) if bar else _OPEN_PRIOR * np.eye(count)
+    prior = _OPEN_PRIOR * np.eye(count)
+    if bar and pooled is not None:
+        signed = np.concatenate([pooled.signed, np.zeros(count - 1 - len(pooled.signed), bool), [True]])
+        # The mean size of a normal change is sqrt(2 / pi) times its root mean square.
+        turnover *= 2 / np.pi * cost.sum(dtype=float) / len(blocks) ** 2
+        strategies = Strategies(np.concatenate(profits), turnover, rows / len(blocks))
+        prior = _portfolio_prior(gram / variance, strategies, signed | (one_way & (link > 0)), bar)
+    elif bar:
+        prior = _prior(gram, link, noise, variance, one_way, bar)
+    if bar:
+        prior = _set_free(prior, gram, link, noise, variance, one_way, bar)
     basis, penalty = _whiten(gram / rows, prior * rows / variance)
     weights = basis @ (basis.T @ link) / rows
     aversion = settings.conviction * np.sqrt(max(float(weights @ gram @ weights), 0) / rows)
@@ -74,7 +111,7 @@ def _prior(gram: Floats, link: Floats, noise: Floats, variance: float, one_way: 
     """The covariance of the weights.
 
     Inputs whose link to the move has a t-statistic above `bar` share one wide direction, since they are mostly noisy
-    views of one thing, and each gets a little leeway. Then any input that still passes `bar`, given those, is set free.
+    views of one thing, and each gets a little leeway.
     An input marked `one_way` is a forecast of direction, and counts only if it points the right way: cross-fitting
     makes forecasts of pure noise point the wrong one.
     """
@@ -84,9 +121,27 @@ def _prior(gram: Floats, link: Floats, noise: Floats, variance: float, one_way: 
     share = chance * statistic**2 / max((statistic**2).max(), bar**2)
     common = share**2 * link / power
     explained = (common @ link) / max(common @ gram @ common, 1e-300)
-    prior = np.outer(common, common) * (explained * chance.max()) ** 2 + np.diag(_LEEWAY * share**2 * variance / power)
+    return np.outer(common, common) * (explained * chance.max()) ** 2 + np.diag(_LEEWAY * share**2 * variance / power)
 
-    precision, pull = gram / variance, link / variance
+
+def _portfolio_prior(precision: Floats, strategies: Strategies, signed: np.ndarray, bar: float) -> Floats:
+    """One direction, if it earns where it was not fitted, and so wide that its size shrinks to what it earns there.
+
+    It is one test rather than one for each input, so it needs only half the `bar`.
+    """
+    profits, turnover, rows = strategies
+    found = best_direction(Strategies(profits[:, signed], turnover[np.ix_(signed, signed)], rows))
+    direction = np.zeros(len(signed))
+    direction[signed] = found.weights
+    kept = np.clip(found.kept, 0, _MOST_KEPT) * (found.t > bar / 2)
+    return np.outer(direction, direction) * kept / (1 - kept) / max(direction @ precision @ direction, 1e-300)
+
+
+def _set_free(
+    prior: Floats, gram: Floats, link: Floats, noise: Floats, variance: float, one_way: np.ndarray, bar: float
+) -> Floats:
+    """`prior`, widened for any input that still passes `bar` given the others."""
+    power, precision, pull = np.maximum(np.diag(gram), 1), gram / variance, link / variance
     caution = np.maximum(noise / power / variance, 1)
     for _ in range(len(link)):
         posterior = np.linalg.solve(np.eye(len(link)) + prior @ precision, prior)

@@ -21,7 +21,7 @@ from foxhunt.trader.data import Member, Part, TraderData
 from foxhunt.trader.inputs import Scales, blank_scales, per_volatility, touch_cost
 from foxhunt.trader.learner import TraderLearner
 from foxhunt.trader.network import Shape
-from foxhunt.trader.relevance import find_scales
+from foxhunt.trader.relevance import LAG, Pooled, find_scales
 from foxhunt.trader.settings import TraderSettings
 from foxhunt.trader.validation import stretch_length
 from foxhunt.training.parts import bounds
@@ -50,20 +50,25 @@ class TrainingSet(NamedTuple):
         settings, data, transitions, every = self.learner.settings, self.data, self.data.transitions, self.learner.every
         steps = self.members.train.steps[fold * settings.seeds]
         rows: slice | np.ndarray = slice(*steps[0])
-        if len(steps) == 1:
+        pooled, shape = None, self.learner.shape
+        if shape.crowding is None:
             blocks = np.arange(0, steps[0, 1] - steps[0, 0], 1 if every == 1 else 2 * every)
         else:
             rows = np.concatenate([np.arange(*own) for own in steps])
-            rows = rows[np.argsort(data.moment[rows], kind="stable")]
+            order = np.argsort(data.moment[rows], kind="stable")
+            earlier = np.arange(len(rows)) - np.minimum(rows - steps[data.instrument[rows], 0], LAG)
+            rows, earlier = rows[order], np.argsort(order)[earlier[order]]
             moments_a_row = (np.ptp(data.moment[rows]) + 1) / np.ptp(steps, axis=1).max()
             blocks = np.unique(data.moment[rows] // round(_BLOCK * moments_a_row), return_index=True)[1]
+            size = np.exp(-settings.crowding * bool(settings.conviction) * data.features[rows, shape.crowding])
+            pooled = Pooled(np.array(shape.signed), size, earlier)
         prices = (
             touch_cost(transitions.seen.cost[rows]),
             np.abs(transitions.holding[rows]).mean(1),
             transitions.move[rows],
         )
         cost, holding, move = (values * data.inverse_volatility[rows] for values in prices)
-        return find_scales(data.features[rows], forecasts[rows], cost, holding, move, blocks, settings)
+        return find_scales(data.features[rows], forecasts[rows], cost, holding, move, blocks, settings, pooled)
 
 
 def outline(
@@ -102,7 +107,9 @@ def outline(
 
 def shape_of(features: Features, forecast_inputs: int, rules: TradingRules) -> Shape:
     inputs = len(features.names) + forecast_inputs + 1
-    return Shape(inputs, (*features.regime, inputs - 1), rules.grid.levels, rules.grid.resting)
+    crowding = next((column for column, feature in enumerate(features.described) if feature.crowding), None)
+    signed = tuple(feature.sign < 0 or feature.users for feature in features.described)
+    return Shape(inputs, (*features.regime, inputs - 1), rules.grid.levels, rules.grid.resting, crowding, signed)
 
 
 def require_steps(portfolio: Portfolio, features: Features, folds: list[Fold]) -> None:

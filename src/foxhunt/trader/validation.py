@@ -10,7 +10,6 @@ from foxhunt.core.arrays import pick
 from foxhunt.features.labels import SKIP
 from foxhunt.trader.collector import Episodes, act
 from foxhunt.trader.data import Member, TraderData, labels_within, last_rows, observe
-from foxhunt.trader.inputs import risk_charge
 from foxhunt.trader.network import Network
 from foxhunt.trader.policy import Values, acting_values
 from foxhunt.trader.settings import TraderSettings
@@ -50,10 +49,12 @@ def validate(
 
     def decide(held: Array, now: tuple[Array, Values]) -> tuple[Array, Array]:
         moves = act(network.shape.levels, data, member.lot, Episodes(now[0], held), now[1])
-        return moves.after, jnp.stack([moves.reward - risk_charge(member.scales, moves.after), abs(moves.after - held)])
+        return moves.after, jnp.stack([moves.reward, abs(moves.after - held), moves.after])
 
     by_step = jax.tree.map(lambda leaf: leaf.reshape(length, STRETCHES, *leaf.shape[1:]), values)
-    reward, turnover = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))[1].swapaxes(0, 1)
+    reward, turnover, held = jax.lax.scan(decide, jnp.zeros(STRETCHES), (rows, by_step))[1].swapaxes(0, 1)
+    if heads.aversion is not None:
+        reward -= heads.aversion.reshape(held.shape) / 2 * held**2
 
     labels = labels_within(data, part, rows.ravel(), settings.auxiliary_horizon)
     labelled = jnp.maximum((labels != SKIP).sum(), 1)

@@ -22,7 +22,12 @@ _EXTRA_POLE = float(poles(5000)[0])
 def describe(spec: Spec) -> tuple[Feature, ...]:
     common = [Feature("volatility_fast", regime=0), Feature("volatility_slow", regime=1)]
     clock = [Feature("day_sin"), Feature("day_cos")] if spec.kind == "bars" else []
-    return (*_own(spec).describe(spec.levels), *common, *clock, *(Feature(f"user:{name}") for name in spec.extra))
+    return (
+        *_own(spec).describe(spec.levels),
+        *common,
+        *clock,
+        *(Feature(f"user:{name}", users=True) for name in spec.extra),
+    )
 
 
 def columns(spec: Spec, series: Series) -> dict[str, np.ndarray]:

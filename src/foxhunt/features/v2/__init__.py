@@ -12,14 +12,14 @@ from foxhunt.core.arrays import pick
 from foxhunt.data.series import Series
 from foxhunt.features.feature import Feature, Observation, Spec
 from foxhunt.features.filters import Row, State
-from foxhunt.features.v2 import across, leaders, own
+from foxhunt.features.v2 import across, crowding, leaders, own
 
 _LIMIT = 8.0
 
 
 def describe(spec: Spec) -> tuple[Feature, ...]:
     groups = (Feature(f"group:{name}") for name in spec.groups)
-    return (*own.FEATURES, *across.describe(spec.extra), *leaders.FEATURES, *groups)
+    return (*own.FEATURES, *across.describe(spec.extra), *leaders.FEATURES, crowding.FEATURE, *groups)
 
 
 def columns(spec: Spec, series: Series) -> dict[str, np.ndarray]:
@@ -45,7 +45,7 @@ def labels(spec: Spec, groups: list[str]) -> dict[str, np.ndarray]:
 
 def start(spec: Spec, count: int) -> State:
     each = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), own.start())
-    return {**each, **across.start(count, len(spec.extra)), **leaders.start(count)}
+    return {**each, **across.start(count, len(spec.extra)), **leaders.start(count), **crowding.start(count)}
 
 
 def step(spec: Spec, state: State, rows: Row) -> tuple[State, Observation]:
@@ -58,6 +58,7 @@ def step(spec: Spec, state: State, rows: Row) -> tuple[State, Observation]:
     active = (after["count"] > own.WARM_UP) & (time - after["time"] <= spec.stale)
     pooled, across_x = across.step(state, after, rows, active)
     following, lead_x = leaders.step(state, seen.change, seen.held_change, present & active, active)
-    x = jnp.clip(jnp.concatenate([seen.x, across_x, lead_x, rows["known_group"]], 1), -_LIMIT, _LIMIT)
+    crowds, crowded = crowding.step(state, seen.change, present & active, active)
+    x = jnp.clip(jnp.concatenate([seen.x, across_x, lead_x, crowded[:, None], rows["known_group"]], 1), -_LIMIT, _LIMIT)
     observed = Observation(x.astype(jnp.float32), seen.volatility * active, seen.gap)
-    return {**after, **pooled, **following}, observed
+    return {**after, **pooled, **following, **crowds}, observed

@@ -15,8 +15,9 @@ _EXTRA_POLE = float(poles(2500)[0])
 
 
 def describe(extra: tuple[str, ...]) -> tuple[Feature, ...]:
-    names = [*(f"trend_{life}" for life in _LIVES), *(f"user:{name}" for name in extra)]
-    return (*map(Feature, names[len(_LIVES) :]), *(Feature(f"{view}_{name}") for view in _VIEWS for name in names))
+    users = [Feature(f"user:{name}", users=True) for name in extra]
+    shared = [*(Feature(f"trend_{life}", -1) for life in _LIVES), *users]
+    return (*users, *(feature._replace(name=f"{view}_{feature.name}") for view in _VIEWS for feature in shared))
 
 
 def start(count: int, extra: int) -> State:

@@ -1,0 +1,77 @@
+"""The mix of a portfolio's inputs that would have had the highest Sharpe ratio, and how far it can be believed.
+
+Each input is a strategy: hold every instrument in proportion to it. Pooled least squares would weigh these strategies
+as if the instruments were unrelated, and so bet most on what they all share. Here they are weighed by the covariance
+of their profits over time, which is the risk that the portfolio really runs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt.data.series import Floats
+
+_STRETCHES = 5
+_RIDGES = (1.0, 4.0)
+"""In units of the variance of a strategy's profit if the instruments were unrelated."""
+_FOCUSES = (0, 3)
+"""Powers of an input's evidence in its prior variance: for many weak inputs that all count, or a few strong ones."""
+_TEMPER = 0.5
+"""The mixes are averaged. One whose t-statistic is lower by this much counts for 1/e as much as the best."""
+_HANDICAP = 1.0
+"""Taken off a focused mix's t-statistic. The few inputs that were best in one era seldom stay so."""
+_ROUNDS = 10
+_TINY = 1e-300
+
+
+class Strategies(NamedTuple):
+    """One for each input, with money in volatilities."""
+
+    profits: Floats
+    """(blocks of time, inputs), before costs."""
+    turnover: Floats
+    """A mix `w` pays about sqrt(w @ turnover @ w) a block for its trades."""
+    rows: float
+    """In a block."""
+
+
+class Direction(NamedTuple):
+    weights: Floats
+    t: float
+    """Of its profit on stretches of time that it was not fitted on."""
+    kept: float
+    """That profit, as a share of what it earns where it was fitted."""
+
+
+def best_direction(strategies: Strategies) -> Direction:
+    """Mixes are fitted and compared after costs. `t` and `kept` are before them, since the trader weighs those."""
+    profits, gross, net = strategies.profits, [], []
+    for stretch in np.array_split(np.arange(len(profits)), _STRETCHES):
+        mixes = _mixes(strategies._replace(profits=np.delete(profits, stretch, 0)))
+        gross.append(profits[stretch] @ mixes)
+        net.append(gross[-1] - _cost(strategies, mixes))
+    evidence = _t(np.concatenate(net)) - _HANDICAP * (np.repeat(_FOCUSES, len(_RIDGES)) > 0)
+    share = np.exp((evidence - evidence.max()) / _TEMPER)
+    weights, unseen = _mixes(strategies) @ share, np.concatenate(gross) @ share
+    return Direction(weights, float(_t(unseen)), float(unseen.sum() / max((profits @ weights).sum(), _TINY)))
+
+
+def _mixes(strategies: Strategies) -> Floats:
+    """A column of weights for each ridge and focus, each scaled to a profit of variance 1."""
+    profits, turnover, rows = strategies
+    mean, covariance, evidence = profits.mean(0), profits.T @ profits / len(profits), 1 + _t(profits) ** 2
+    priors = [evidence**focus / np.mean(evidence**focus) / ridge for focus in _FOCUSES for ridge in _RIDGES]
+    risk, cost = np.array([covariance + np.diag(rows / prior) for prior in priors]), np.full(len(priors), np.inf)
+    # A cost in proportion to turnover is a quadratic one whose weight depends on the answer.
+    for _ in range(_ROUNDS):
+        mixes = np.linalg.solve(risk + turnover / cost[:, None, None], mean).T
+        cost = np.maximum(_cost(strategies, mixes), 1e-12)
+    return mixes / np.sqrt(np.mean((profits @ mixes) ** 2, 0) + _TINY)
+
+
+def _cost(strategies: Strategies, mixes: Floats) -> Floats:
+    return np.sqrt(np.maximum((mixes * (strategies.turnover @ mixes)).sum(0), 0))
+
+
+def _t(profits: Floats) -> Floats:
+    return profits.sum(0) / np.sqrt((profits**2).sum(0) + _TINY)

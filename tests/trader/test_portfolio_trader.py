@@ -1,0 +1,60 @@
+"""What the trader does differently in a portfolio."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from markets import evaluate
+
+from foxhunt.trader import collector
+from foxhunt.trader.data import Part, TraderData
+from foxhunt.trader.direction import Strategies, best_direction
+from foxhunt.trader.inputs import Scales
+from foxhunt.trader.network import Network, Shape
+from foxhunt.trader.settings import TraderSettings
+
+LEVELS = tuple(np.linspace(-1, 1, 9))
+
+
+def free(profits):
+    return Strategies(profits, np.zeros((profits.shape[1],) * 2), 0.01)
+
+
+def test_of_two_strategies_that_earn_alike_the_one_whose_positions_are_one_bet_gets_less():
+    profits = 0.3 + np.random.default_rng(0).normal(size=(20_000, 2)) * [1, 3]
+    found = best_direction(free(profits))
+    assert found.weights[0] / found.weights[1] == pytest.approx(8.4, rel=0.25)
+    assert found.kept == pytest.approx(1, abs=0.02)
+
+
+def test_a_strategy_whose_trades_cost_what_it_earns_is_left_out():
+    profits = 0.3 + np.random.default_rng(0).normal(size=(5000, 2))
+    weights = best_direction(Strategies(profits, np.diag([0, 0.4**2]), 0.01)).weights
+    assert abs(weights[1]) < 0.05 * weights[0]
+
+
+def test_noise_is_seldom_believed_and_one_good_input_among_forty_is():
+    draws = np.random.default_rng(0).normal(size=(40, 600, 40))
+    assert sum(best_direction(free(profits)).t > 1.75 for profits in draws) <= 4
+    draws[:, :, 7] += 5 / 600**0.5
+    assert sum(best_direction(free(profits)).t > 1.75 for profits in draws) >= 32
+
+
+@pytest.mark.parametrize(("drift", "twins", "best"), [(0.05, 1, 0.5), (-0.025, 1, -0.25), (0.5, 1, 1), (0.05, 4, 0.25)])
+def test_the_best_exposure_is_the_drift_over_the_aversion_and_less_in_a_crowd(drift, twins, best):
+    settings, scales = TraderSettings(conviction=2, heads=1), Scales(np.zeros(2), np.ones(2), jnp.eye(3), 0, 0.1, 0.1)
+    network = Network(settings, Shape(2, (1,), LEVELS, False, crowding=0), jax.random.key(0))
+    network = eqx.tree_at(lambda net: net.direction, network, network.direction.at[-1].set(drift))
+    assert LEVELS[evaluate(settings, network, scales, jnp.array([[np.log(twins), 0]])).advantage.argmax()] == best
+
+
+def test_no_episode_starts_outside_its_part_or_runs_into_another_instrument():
+    part = Part(jnp.array([[2, 5], [10, 10], [20, 22]]), None)
+    data = TraderData(None, None, None, None, None, jnp.arange(30) // 10, None)
+    rows = collector.random_rows(part, (jnp.arange(5) + 0.5) / 5)
+    assert rows.tolist() == [2, 3, 4, 20, 21]
+    after = collector.advance(
+        data, collector.Episodes(rows, jnp.zeros(5)), jnp.ones(5), part, 1, 99, jnp.full((2, 5), 0.3)
+    )
+    assert (after.row.tolist(), after.held.tolist()) == ([3, 4, 3, 21, 3], [1, 1, 0, 1, 0])
