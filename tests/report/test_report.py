@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pages import charts_of, opened
 from rich.console import Console
 
 from foxhunt.core.errors import ConfigError, StoreError
@@ -18,25 +19,6 @@ from foxhunt.report.notebook import summary_html
 from foxhunt.report.page import Chart, Section, write_page
 from foxhunt.report.tensorboard import write_tensorboard
 from foxhunt.report.terminal import print_summary
-
-
-def opened(browser, path, width=1366):
-    """The page once its charts are drawn, having made no request and logged no error."""
-    page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
-    page.on("console", lambda message: message.type in ("error", "warning") and trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))
-    page.goto(path.as_uri())
-    page.wait_for_selector("body[data-drawn]", timeout=120_000)
-    assert trouble == []
-    assert page.evaluate("window.hacked") is None
-    return page
-
-
-def charts_of(path):
-    """Each chart's figure, by title."""
-    cards = [card for card in path.read_text(encoding="utf-8").split("<h3>") if 'type="application/json">' in card]
-    return {c.split("</h3>")[0]: json.loads(c.split('application/json">')[1].split("</script>")[0]) for c in cards}
 
 
 @pytest.mark.parametrize("width", [1366, 360])
@@ -82,6 +64,20 @@ def test_a_real_run_has_all_that_the_charts_read(bars_run):
     titles = charts_of(bars_run.run.folder / "report.html").keys()
     assert {"Calibration", "Are its tails honest?", "Time constants by bucket"} <= titles
     assert len([title for title in titles if title.startswith(("Trader:", "Forecaster:"))]) == 4
+
+
+def test_the_headline_gives_the_tested_period(run_folder):
+    time, out = pd.read_parquet(run_folder / "decisions.parquet").time, io.StringIO()
+    summary, tested = read_summary(run_folder), f"Tested from {time.iloc[0]:%Y-%m-%d %H:%M} UTC to {time.iloc[-1]:%F}"
+    print_summary(summary, Console(file=out, width=200, color_system=None))
+    for text in (out.getvalue(), summary_html(summary), write_report(run_folder).read_text(encoding="utf-8")):
+        assert tested in text
+
+
+def test_a_forecaster_that_expects_no_move_has_no_chart_of_moves(run_folder):
+    table = pd.read_parquet(run_folder / "decisions.parquet")
+    table.assign(**dict.fromkeys(table.filter(like="move_"), 0.0)).to_parquet(run_folder / "decisions.parquet")
+    assert "Expected against actual moves" not in charts_of(write_report(run_folder))
 
 
 def test_a_flat_trader_and_a_folder_without_health(flat_folder):

@@ -12,7 +12,7 @@ from foxhunt.core.text import counted
 from foxhunt.report import charts
 from foxhunt.report.charts import FOX, GREY, PERCENT, axis, dots, line, plain
 from foxhunt.report.folder import read_summary, read_table
-from foxhunt.report.headline import SIMULATED, Figure, Headline, Summary, moment, number, share
+from foxhunt.report.headline import SIMULATED, Figure, Headline, Summary, is_portfolio, moment, number, share
 from foxhunt.report.page import Block, Chart, Notes, Section, Table, write_page
 from foxhunt.report.terminal import COLOURS, as_text
 
@@ -76,9 +76,10 @@ def _headline(sweep: Summary, chosen: Sequence[Summary]) -> Headline:
     edges, earlier = sum(summary["verdict"] == "edge" for summary in chosen), sweep["counted"] - len(rows)
     overfit = [summary["overfitting_probability"] for summary in chosen]
     worst = max((value for value in overfit if value is not None), default=None)
+    market = "data set" if any(map(is_portfolio, chosen)) else "instrument"
     return Headline(
         subject="Sweep",
-        scope=f"{counted(len(rows), 'trial')} on {counted(len({row['instrument'] for row in rows}), 'instrument')}",
+        scope=f"{counted(len(rows), 'trial')} on {counted(len({row['instrument'] for row in rows}), market)}",
         simulated=SIMULATED if any(summary["data"].get("simulated") for summary in chosen) else "",
         verdict=sweep["verdict"],
         meaning=_MEANINGS[sweep["verdict"]],

@@ -4,13 +4,15 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 from foxhunt.data.series import Floats
 from foxhunt.report.charts import FOX, INK, PERCENT, axis, band, bars, dots, faint, line
 from foxhunt.report.folder import read_table
-from foxhunt.report.headline import Summary
+from foxhunt.report.headline import Summary, is_portfolio
 from foxhunt.report.page import Chart
+from foxhunt.report.portfolio import best_and_worst
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -20,12 +22,23 @@ _UNSEEN = 0.05
 
 
 def distribution(folder: Path, summary: Summary) -> list[Chart]:
-    path, discount = folder / "decisions.parquet", _discount(folder)
-    table = read_table(path, ["time", "net"])
-    outcome = np.full(len(table), np.nan) if discount is None else _outcomes(table.net.to_numpy(), summary, discount)
+    """Of a portfolio, the bands are those of its best instrument, and the check of the tails takes in all."""
+    path, discount, many = folder / "decisions.parquet", _discount(folder), is_portfolio(summary)
+    table = read_table(path, ["time", "net", *(("symbol", "fold", "lot", "fx") if many else ())])
+    if discount is None:
+        outcome = np.full(len(table), np.nan)
+    elif many:
+        outcome = _portfolio_outcomes(folder, table, summary, discount)
+    else:
+        outcome = _outcomes(table.net.to_numpy(), summary, discount)
     known = np.flatnonzero(np.isfinite(outcome))
     rows = known if len(known) else np.arange(len(table))
-    shown, fan, below = rows[:: 1 + len(rows) // _POINTS], {}, []
+    shown, whose = rows, ""
+    if many:
+        symbol = best_and_worst(summary)["best"]
+        own, whose = np.flatnonzero(table.symbol == symbol), f" in {symbol}, the best instrument,"
+        shown = followed if len(followed := np.intersect1d(own, known)) else own
+    shown, fan, below = shown[:: 1 + len(shown) // _POINTS], {}, []
     for name in QUANTILES:
         quantile = read_table(path, [name])[name].to_numpy()
         fan[name] = quantile[shown]
@@ -39,14 +52,15 @@ def distribution(folder: Path, summary: Summary) -> list[Chart]:
     traces.append(line(time, fan["q50"], "Median", FOX))
     if len(known):
         traces.append(dots(time, outcome[shown], "What followed", INK, size=3.5))
-    caption = "The trader's 50% and 90% bands for its own discounted profit from each decision on."
+    caption = f"The trader's 50% and 90% bands for its own discounted profit{whose} from each decision on."
     layout = {"yaxis": axis("Price units, per unit of lot")}
     charts = [Chart("The learned return distribution", caption, traces, layout, wide=not len(known))]
     if len(known):
         labels = [f"{level:.0%}" for level in QUANTILES.values()]
         traces = [bars(labels, below, "Outcomes below it", faint(FOX, 0.8))]
         traces.append(dots(labels, list(QUANTILES.values()), "Ideal", INK, "diamond", 9))
-        caption = "How often the discounted profit fell below each quantile that the trader gave."
+        caption = "How often the discounted profit fell below each quantile that the trader gave"
+        caption += ", over all instruments." if many else "."
         layout = {"yaxis": PERCENT, "xaxis": axis("Quantile", type="category")}
         charts.append(Chart("Are its tails honest?", caption, traces, layout))
     return charts
@@ -67,7 +81,25 @@ def _outcomes(net: Floats, summary: Summary, discount: float) -> Floats:
         rewards = (
             np.diff(np.cumsum(net[start:stop])[::every]) * summary["capital"] / (summary["multiplier"] * fold["lot"])
         )
-        steps = np.flatnonzero(discount ** np.arange(len(rewards), 0, -1.0) <= _UNSEEN)
-        if len(steps):
-            outcome[start + every * steps] = lfilter([1], [1, -discount], rewards[::-1])[::-1][steps]
+        sums = _discounted(rewards, discount)
+        outcome[start + every * np.arange(len(sums))] = sums
     return outcome
+
+
+def _portfolio_outcomes(folder: Path, table: pd.DataFrame, summary: Summary, discount: float) -> Floats:
+    """The same for each instrument, whose lot and exchange rate move from row to row."""
+    multipliers = read_table(folder / "fills.parquet", ["symbol", "multiplier"]).groupby("symbol").multiplier.first()
+    net, lot, fx = (table[name].to_numpy() for name in ("net", "lot", "fx"))
+    outcome = np.full(len(table), np.nan)
+    for (symbol, _), lines in table.groupby(["symbol", "fold"]).indices.items():
+        # An instrument without a fill earned nothing, whatever its multiplier.
+        size = multipliers.get(symbol, 1.0) * lot[lines[:-1]] * fx[lines[1:]] / summary["capital"]
+        sums = _discounted(net[lines[1:]] / np.where(size > 0, size, np.inf), discount)
+        outcome[lines[: len(sums)]] = sums
+    return np.where(lot > 0, outcome, np.nan)
+
+
+def _discounted(rewards: Floats, discount: float) -> Floats:
+    """The discounted sum from each step on, for the early steps whose sum is known."""
+    known = np.count_nonzero(discount ** np.arange(len(rewards), 0, -1.0) <= _UNSEEN)
+    return lfilter([1], [1, -discount], rewards[::-1])[::-1][:known] if known else np.empty(0)

@@ -1,17 +1,17 @@
 """The section on what the models expected, against what happened."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from foxhunt.core.text import counted
-from foxhunt.data.series import Floats
+from foxhunt.data.series import Floats, Ints
 from foxhunt.report.charts import FOX, GREY, INK, PERCENT, Trace, axis, bars, colour, dots, faint, line
 from foxhunt.report.distribution import QUANTILES, distribution
 from foxhunt.report.folder import column_names, read_table
-from foxhunt.report.headline import Summary, number, scored_horizons
+from foxhunt.report.headline import Summary, is_portfolio, number, scored_horizons
 from foxhunt.report.page import Block, Chart, Section, Table
 
 _MODELS = {"forecaster": ("Forecaster", FOX), "linear": ("Linear model", GREY)}
@@ -24,6 +24,16 @@ _LEAST_ROWS = 30
 Scores = list[dict[str, Any]]
 
 
+class _Path(NamedTuple):
+    """One instrument's test rows."""
+
+    lines: Ints
+    """Where they stand in the table."""
+    level: Floats
+    unit: float
+    """What its moves are measured in, in price units."""
+
+
 def section(folder: Path, summary: Summary) -> Section:
     path = folder / ("decisions.parquet" if summary.get("verdict") else "forecasts.parquet")
     scores = scored_horizons(summary)
@@ -33,14 +43,29 @@ def section(folder: Path, summary: Summary) -> Section:
         direction = "The same for up against down alone, which is the part that can earn money."
         blocks += [_skill(scores, "skill", "Skill", whole), _skill(scores, "direction_skill", "Direction", direction)]
         blocks.append(_calibration(scores))
-    if "instruments" in summary["data"]:
-        return Section("Forecast", "What it expected", [*blocks, *([_scores(scores)] if scores else [])])
-    level = _level(read_table(path, ["row", "price"]), summary)
     names = column_names(path)
-    blocks += _expected_moves(path, level, [int(name[5:]) for name in names if name.startswith("move_")])
+    blocks += _expected_moves(path, summary, [int(name[5:]) for name in names if name.startswith("move_")])
     if summary.get("trades") and QUANTILES.keys() <= set(names):
         blocks += distribution(folder, summary)
     return Section("Forecast", "What it expected", [*blocks, *([_scores(scores)] if scores else [])])
+
+
+def _paths(path: Path, summary: Summary) -> list[_Path]:
+    """A portfolio's instruments are measured in their own typical moves, so that they can be pooled."""
+    if not is_portfolio(summary):
+        level = _level(read_table(path, ["row", "price"]), summary)
+        return [_Path(np.arange(len(level)), level, 1.0)]
+    table, rolled = read_table(path, ["symbol", "price"]), _rolled(summary)
+    price, paths = table.price.to_numpy(), []
+    for symbol, lines in table.groupby("symbol").indices.items():
+        if symbol not in rolled and (moves := np.diff(price[lines])).any():
+            paths.append(_Path(lines, price[lines], float(np.sqrt(np.mean(moves**2)))))
+    return paths
+
+
+def _rolled(summary: Summary) -> set[str]:
+    """A portfolio's instruments whose prices jump between contracts. The folder does not say where."""
+    return {entry["symbol"] for entry in summary["data"]["instruments"] if entry["rolls"]}
 
 
 def _level(table: pd.DataFrame, summary: Summary) -> Floats:
@@ -78,21 +103,33 @@ def _calibration(scores: Scores) -> Chart:
     return Chart("Calibration", caption, [diagonal, *traces], layout)
 
 
-def _expected_moves(path: Path, level: Floats, horizons: list[int]) -> list[Chart]:
-    traces: list[Trace] = []
+def _expected_moves(path: Path, summary: Summary, horizons: list[int]) -> list[Chart]:
+    paths, traces = _paths(path, summary), list[Trace]()
+    stride = 1 + sum(len(own.lines) for own in paths) // _MOST_ROWS
     for index, horizon in enumerate(horizons):
-        rows = np.arange(0, len(level) - horizon, 1 + len(level) // _MOST_ROWS)
-        if len(rows) < _GROUPS * _LEAST_ROWS:
+        starts = [np.arange(0, len(own.lines) - horizon, stride) for own in paths]
+        if sum(map(len, starts)) < _GROUPS * _LEAST_ROWS:
             continue
-        expected = read_table(path, [f"move_{horizon}"]).to_numpy()[rows, 0]
-        pairs = np.stack([expected, level[rows + horizon] - level[rows]], 1)[np.argsort(expected, kind="stable")]
+        expected = read_table(path, [f"move_{horizon}"]).to_numpy()[:, 0]
+        if not expected.any():
+            continue
+        pairs = np.concatenate(
+            [
+                np.stack([expected[lines[rows]], level[rows + horizon] - level[rows]], 1) / unit
+                for (lines, level, unit), rows in zip(paths, starts, strict=True)
+            ]
+        )
+        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
         said, came = np.transpose([group.mean(0) for group in np.array_split(pairs, _GROUPS)])
         traces.append(line(said, came, counted(horizon, "row"), colour(index)) | {"mode": "lines+markers"})
     if not traces:
         return []
     reach = [value for trace in traces for value in trace["x"]]
     layout = {"xaxis": axis("Expected move"), "yaxis": axis("Mean move that followed"), "hovermode": "closest"}
-    caption = "Test rows in tenths, by the move that the forecaster expected, in price units."
+    units = "each instrument's typical moves over one row" if is_portfolio(summary) else "price units"
+    caption = f"Test rows in tenths, by the move that the forecaster expected, in {units}."
+    if is_portfolio(summary) and (rolled := _rolled(summary)):
+        caption += f" It leaves out {counted(len(rolled), 'instrument')} with gaps between contracts."
     return [Chart("Expected against actual moves", caption, [_diagonal(min(reach), max(reach)), *traces], layout)]
 
 

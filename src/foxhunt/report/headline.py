@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from foxhunt.core.text import counted, days_text, percent
+from foxhunt.evidence.warnings import BASELINES
 
 Summary = dict[str, Any]
 
@@ -33,6 +34,8 @@ class Headline(NamedTuple):
     figures: list[Figure]
     reasons: list[str]
     warnings: list[str]
+    tested: str = ""
+    """The part of the data's period that the verdict rests on."""
 
 
 def share(value: float | None, signed: bool = True) -> str:
@@ -48,22 +51,41 @@ def moment(stamp: str) -> str:
     return stamp[:16].replace("T", " ").removesuffix(" 00:00") + " UTC" * stamp.endswith("+00:00")
 
 
+def is_portfolio(summary: Summary) -> bool:
+    return "instruments" in summary["data"]
+
+
+def baseline_name(summary: Summary, key: str) -> str:
+    return "Passive, equal risk" if key == "buy_and_hold" and is_portfolio(summary) else BASELINES[key]
+
+
 def headline(summary: Summary) -> Headline:
-    data, verdict = summary["data"], summary.get("verdict") or ""
-    files = [PurePath(name).name for name in data.get("files", [])]
-    subject = data.get("symbol") or (files[0] if files else "Your data")
-    rows = f"{data['rows']:,} bars of {data['interval']}" if data["kind"] == "bars" and data["interval"] else ""
-    scope = f"{rows or counted(data['rows'], 'row')}, {moment(data['first_time'])} to {moment(data['last_time'])}"
+    data, verdict, folds = summary["data"], summary.get("verdict") or "", summary.get("folds")
     return Headline(
-        subject=subject,
-        scope=scope,
+        subject=_subject(summary),
+        scope=_scope(summary),
         simulated=SIMULATED if data.get("simulated") else "",
         verdict=verdict,
         meaning=_MEANINGS.get(verdict, "A forecast alone: nothing was traded, so there is no verdict."),
         figures=_trading(summary) if verdict else _forecasting(summary),
         reasons=summary.get("reasons", []),
         warnings=summary.get("warnings", []),
+        tested=f"Tested from {moment(folds[0]['first_time'])} to {moment(folds[-1]['last_time'])}" if folds else "",
     )
+
+
+def _subject(summary: Summary) -> str:
+    files = [PurePath(name).name for name in summary["data"].get("files", [])]
+    if is_portfolio(summary):
+        return files[0] if len(files) == 1 else "Your portfolio"
+    return summary["data"].get("symbol") or (files[0] if files else "Your data")
+
+
+def _scope(summary: Summary) -> str:
+    data = summary["data"]
+    rows = f"{data['rows']:,} bars of {data['interval']}" if data["kind"] == "bars" and data["interval"] else ""
+    scope = f"{rows or counted(data['rows'], 'row')}, {moment(data['first_time'])} to {moment(data['last_time'])}"
+    return f"{counted(len(data['instruments']), 'instrument')}, {scope}" if is_portfolio(summary) else scope
 
 
 def _trading(summary: Summary) -> list[Figure]:
@@ -72,9 +94,14 @@ def _trading(summary: Summary) -> list[Figure]:
         return f"{write(low)} to {write(high)}" if summary["trades"] else ""
 
     period, fee = summary["sharpe_period"], summary["break_even_fee_bps"]
+    passive, risk = summary["baselines"]["buy_and_hold"]["net_return"], []
+    if portfolio := summary.get("portfolio"):
+        target = f"a year, target {100 * portfolio['target_volatility']:g}%"
+        risk.append(Figure("Volatility", share(portfolio["volatility"], False), target))
     return [
         Figure("Net return", share(summary["net_return"]), between("net_return_interval", share)),
         Figure(f"Sharpe, per {period}", number(summary["sharpe"]), between("sharpe_interval", number)),
+        *risk,
         Figure("Deepest drawdown", share(summary["max_drawdown"], False), "of capital"),
         Figure("Trades", f"{summary['trades']:,}", f"in {days_text(summary['test_days'])}"),
         Figure(
@@ -82,7 +109,7 @@ def _trading(summary: Summary) -> list[Figure]:
             MISSING if fee is None else f"{fee:,.2f} bp" if fee > 0 else "none",
             "" if fee is None else f"{summary['fee_paid_bps']:,.2f} bp was paid" if fee > 0 else "loses at no fee",
         ),
-        Figure("Buy and hold", share(summary["baselines"]["buy_and_hold"]["net_return"]), "on the same rows"),
+        Figure(baseline_name(summary, "buy_and_hold"), share(passive), "on the same rows"),
     ]
 
 

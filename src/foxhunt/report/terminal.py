@@ -15,6 +15,8 @@ def print_summary(summary: Summary, console: Console) -> None:
     head = headline(summary)
     colour = COLOURS[head.verdict]
     parts: list[RenderableType] = [as_text(f"{head.subject}: {head.scope}", "dim")]
+    if head.tested:
+        parts.append(as_text(head.tested, "dim"))
     if head.simulated:
         parts.append(as_text(head.simulated, "magenta"))
     figures = Table.grid("", "", "", padding=(0, 2))

@@ -7,14 +7,21 @@ import pandas as pd
 
 from foxhunt.core.text import counted
 from foxhunt.evidence.metrics import drawdown
-from foxhunt.evidence.warnings import BASELINES
-from foxhunt.report import charts
-from foxhunt.report.charts import BLUE, FOX, GREY, INK, PERCENT, PLUM, RED, TEAL, axis, band, bars, dots, line
+from foxhunt.report import charts, portfolio
+from foxhunt.report.charts import BLUE, FOX, GOLD, GREY, INK, PERCENT, PLUM, RED, TEAL, axis, band, bars, dots, line
 from foxhunt.report.folder import read_table
-from foxhunt.report.headline import MISSING, Summary, moment, number, share
+from foxhunt.report.headline import MISSING, Summary, baseline_name, is_portfolio, moment, number, share
 from foxhunt.report.page import Block, Chart, Section, Table
 
-_BASELINE_COLOURS = {"buy_and_hold": INK, "forecast_band": BLUE, "linear_band": TEAL, "random": GREY}
+_RIVAL_COLOURS = {
+    "forecast_band": BLUE,
+    "linear_band": TEAL,
+    "twelve_month_sign": GOLD,
+    "trend": BLUE,
+    "trend_and_carry": BLUE,
+    "ridge": TEAL,
+}
+_BASELINE_COLOURS = {"buy_and_hold": INK, **_RIVAL_COLOURS, "random": GREY}
 _STRESSES = {"doubled_costs": ("Doubled costs", PLUM), "one_row_late": ("One row late", BLUE)}
 _DWARFS = 4
 _MOST_SEEDS = 12
@@ -25,8 +32,9 @@ _FILLS_AT_FIRST = 60
 
 def sections(folder: Path, summary: Summary) -> list[Section]:
     curves = read_table(folder / "curves.parquet")
-    decisions = read_table(folder / "decisions.parquet", ["time", "price", "exposure", "net"])
-    fills = read_table(folder / "fills.parquet", ["time", "units", "price"])
+    places = ["row", "symbol"] if is_portfolio(summary) else []
+    decisions = read_table(folder / "decisions.parquet", [*places, "time", "price", "exposure", "net"])
+    fills = read_table(folder / "fills.parquet", [*places, "time", "units", "price"])
     result: list[Block] = [_equity(curves, summary), _comparison(summary)]
     doubt: list[Block] = []
     if summary["trades"]:
@@ -36,8 +44,9 @@ def sections(folder: Path, summary: Summary) -> list[Section]:
         doubt += [_folds(summary), _seeds(curves, summary), _fold_table(summary)]
     return [
         Section("Result", "What it earned", result),
+        portfolio.section(folder, summary),
         Section("Robustness", "How much to believe it", doubt),
-        Section("Trades", "How it traded", [] if "portfolio" in summary else [_trades(decisions, fills)]),
+        Section("Trades", "How it traded", _positions(decisions, fills, summary)),
     ]
 
 
@@ -47,11 +56,12 @@ def _equity(curves: pd.DataFrame, summary: Summary) -> Chart:
         traces += band(time, curves.random_low, curves.random_high, GREY, 0.14, legendgroup="random")
     # A baseline that churns can lose so much as to flatten every other line. One that wins is always shown.
     floor = -_DWARFS * max(curves.trader.abs().max(), curves.buy_and_hold.abs().max())
-    hidden = [name for name in ("forecast_band", "linear_band") if name in curves and curves[name].min() < floor]
+    hidden = [name for name in _RIVAL_COLOURS if name in curves and curves[name].min() < floor]
     for name, code in _BASELINE_COLOURS.items():
         if name in curves:
             visible = "legendonly" if name in hidden else True
-            traces.append(line(time, curves[name], BASELINES[name], code, 1.1, legendgroup=name, visible=visible))
+            label = baseline_name(summary, name)
+            traces.append(line(time, curves[name], label, code, 1.1, legendgroup=name, visible=visible))
     traces.append(line(time, curves.trader, "Trader", FOX, 2.6, legendrank=1))
     starts = charts.values(pd.to_datetime([fold["first_time"] for fold in summary["folds"][1:]], format="ISO8601"))
     caption = "Running profit after costs, as a share of capital, over the test rows."
@@ -63,14 +73,14 @@ def _equity(curves: pd.DataFrame, summary: Summary) -> Chart:
 
 
 def _comparison(summary: Summary) -> Table:
-    results = {"Trader": summary} | {BASELINES[name]: figures for name, figures in summary["baselines"].items()}
+    results = {"Trader": summary} | {baseline_name(summary, key): r for key, r in summary["baselines"].items()}
     rows = [
         [name, share(r["net_return"]), number(r["sharpe"]), share(r["max_drawdown"], False), f"{r['trades']:,}"]
         for name, r in results.items()
     ]
     if best := summary.get("best_strategy"):
         rows.append(["Simulator's best", share(best["net_return"]), "", "", ""])
-    caption = "All pay the same costs."
+    caption = f"All pay the same costs{', and are sized for the same volatility' * is_portfolio(summary)}."
     caption += " The simulator's best strategy is best on average, not on every path." * bool(best)
     if random := summary["baselines"].get("random"):
         caption += f" The trader beat {random['beaten']} of {counted(random['draws'], 'random trader')}."
@@ -79,6 +89,8 @@ def _comparison(summary: Summary) -> Table:
 
 
 def _drawdown(decisions: pd.DataFrame) -> Chart:
+    if "symbol" in decisions:
+        decisions = decisions.groupby("row").agg({"time": "first", "net": "sum"})
     depth = -drawdown(decisions.net.to_numpy())
     kept = charts.outline(depth, 2000)
     trace = line(
@@ -89,13 +101,15 @@ def _drawdown(decisions: pd.DataFrame) -> Chart:
 
 def _metrics(summary: Summary) -> Table:
     annual, period = summary["annual_return"], summary["sharpe_period"]
+    capital = f"{summary['capital']:,.0f} {summary['data'].get('currency') or ''}".rstrip()
+    each = ", per instrument" * is_portfolio(summary)
     rows = [
-        ["Net profit", f"{summary['net_return'] * summary['capital']:+,.2f} on {summary['capital']:,.0f}"],
+        ["Net profit", f"{summary['net_return'] * summary['capital']:+,.2f} on {capital}"],
         ["Return per year", "too short to say" if annual is None else share(annual)],
         [f"Sortino, per {period}", number(summary["sortino"])],
         ["Positions that made money", share(summary["hit_rate"], False)],
-        ["Time in the market", share(summary["time_in_market"], False)],
-        ["Mean exposure", number(summary["mean_exposure"], "+.2f")],
+        [f"Time in the market{each}", share(summary["time_in_market"], False)],
+        [f"Mean exposure{each}", number(summary["mean_exposure"], "+.2f")],
         ["Peak leverage", number(summary["peak_leverage"])],
         ["Turnover", f"{summary['turnover']:,.1f} times the capital"],
     ]
@@ -192,7 +206,10 @@ def _seeds(curves: pd.DataFrame, summary: Summary) -> Chart:
 
 
 def _fold_table(summary: Summary) -> Table:
-    header = ["Fold", "Tested from", "Training rows", "Net", "Sharpe", "Sharpe in training", "Trades"]
+    caption, trained = "Each fold trains on the past and is tested on what follows.", "Training rows"
+    if is_portfolio(summary):
+        caption, trained = f"{caption} A moment is a time at which any instrument has a bar.", "Training moments"
+    header = ["Fold", "Tested from", trained, "Net", "Sharpe", "Sharpe in training", "Trades"]
     rows = [
         [
             str(index),
@@ -205,10 +222,23 @@ def _fold_table(summary: Summary) -> Table:
         ]
         for index, fold in enumerate(summary["folds"])
     ]
-    return Table("The folds", header, rows, "Each fold trains on the past and is tested on what follows.", wide=True)
+    return Table("The folds", header, rows, caption, wide=True)
 
 
-def _trades(decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:
+def _positions(decisions: pd.DataFrame, fills: pd.DataFrame, summary: Summary) -> list[Chart]:
+    if not is_portfolio(summary):
+        return [_trades("Price and position", decisions, fills)]
+    return [
+        _trades(
+            f"Price and position in {symbol}, the {rank} instrument",
+            decisions[decisions.symbol == symbol],
+            fills[fills.symbol == symbol],
+        )
+        for rank, symbol in portfolio.best_and_worst(summary).items()
+    ]
+
+
+def _trades(title: str, decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:
     """A busy trader's fills would hide the price, so the chart opens on the latest few."""
     time, price, exposure = decisions.time, decisions.price.to_numpy(), decisions.exposure.to_numpy()
     shown, latest = fills.iloc[-_MOST_FILLS:], fills.iloc[-_FILLS_AT_FIRST:]
@@ -226,10 +256,12 @@ def _trades(decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:
             traces.append(dots(own.time, own.price, name, code, symbol, 9))
     held = line(time.iloc[kept(exposure)], exposure[kept(exposure)], "Exposure", FOX, 1, yaxis="y2", fill="tozeroy")
     traces.append(held | {"fillcolor": charts.faint(FOX), "line": held["line"] | {"shape": "hv"}})
+    # A portfolio's lot moves, so a position that is left alone or rounded to whole contracts can exceed it.
+    reach = 1.1 * max(np.abs(exposure).max(), 1.0)
     layout = {
         "xaxis": {"anchor": "y2"},
         "yaxis": {"domain": [0.27, 1], "zeroline": False, "tickformat": ",.9~g"},
-        "yaxis2": {"domain": [0, 0.2], "range": [-1.1, 1.1], "dtick": 1, "fixedrange": True},
+        "yaxis2": {"domain": [0, 0.2], "range": [-reach, reach], "dtick": int(reach), "fixedrange": True},
         "hovermode": "closest",
     }
     caption = "The price, with each fill, and below it the exposure in lots."
@@ -239,4 +271,4 @@ def _trades(decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:
         layout["yaxis"] |= {"range": [low - (high - low) / 12, high + (high - low) / 12]}  # type: ignore[operator]
         caption += f" It opens on the last {len(latest)} of {len(fills):,} fills: double-click to see the whole period."
         caption += f" Only the last {len(shown):,} are marked." * (len(shown) < len(fills))
-    return Chart("Price and position", caption, traces, layout, wide=True, height=440)
+    return Chart(title, caption, traces, layout, wide=True, height=440)

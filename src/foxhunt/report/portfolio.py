@@ -1,0 +1,135 @@
+"""The section on where a portfolio's profit came from, and the risk that it took."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from foxhunt.report.charts import BLUE, FOX, GREY, INK, PERCENT, PLUM, TEAL, bars, dots, faint, line, plain
+from foxhunt.report.folder import read_table
+from foxhunt.report.headline import Summary, number, share
+from foxhunt.report.page import Block, Chart, Section, Table
+
+_MOST_BARS = 24
+_LONGEST_LABEL = 16
+_NO_GROUP = "No group"
+_SIDES = {"long": ("Long", TEAL), "short": ("Short", PLUM)}
+
+Results = list[dict[str, Any]]
+"""Of the instruments or of their groups, the best first."""
+
+
+def section(folder: Path, summary: Summary) -> Section:
+    """Empty for one instrument, and for a portfolio that never traded."""
+    portfolio, blocks = summary.get("portfolio"), list[Block]()
+    if portfolio and summary["trades"]:
+        curves = read_table(folder / "curves.parquet", ["time", "long_leverage", "short_leverage", "volatility"])
+        instruments, groups, years = (portfolio[key] for key in ("instruments", "groups", "years"))
+        height = 150 + 17 * min(len(instruments), _MOST_BARS)
+        blocks.append(_profit("instrument", "symbol", instruments, height, wide=len(groups) < 2))
+        blocks += [_profit("group", "group", groups, height)] if len(groups) > 1 else []
+        blocks += [_years(years)] if len(years) > 1 else []
+        blocks += [_breadth(summary, wide=len(years) < 2), _volatility(curves, portfolio), _leverage(curves, summary)]
+        blocks.append(_every("instrument", "symbol", instruments))
+        blocks += [_every("group", "group", groups)] if len(groups) > 1 else []
+    return Section("Portfolio", "Where the profit came from", blocks)
+
+
+def best_and_worst(summary: Summary) -> dict[str, str]:
+    """Their symbols, of the instruments that were traded. If only one was, it is the best."""
+    traded = [entry["symbol"] for entry in summary["portfolio"]["instruments"] if entry["trades"]]
+    return dict(zip(("best", "worst"), traded[:1] + traded[1:][-1:], strict=False))
+
+
+def _profit(what: str, key: str, results: Results, height: int, wide: bool = False) -> Chart:
+    """Bars stand at numbers and only carry their names, so that Plotly cannot take "0700" for one, or merge two."""
+    half, caption = _MOST_BARS // 2, "After costs, as a share of capital, from long and from short positions."
+    places = list(range(len(results)))
+    if len(results) > _MOST_BARS:
+        caption += f" These are the best {half} and the worst {half} of {len(results):,}."
+        results, places = results[:half] + results[-half:], [*range(half), *range(half + 1, _MOST_BARS + 1)]
+    names = [entry[key] or _NO_GROUP for entry in results]
+    hover = {"hovertext": [plain(name) for name in names], "hovertemplate": "%{hovertext}: %{x}"}
+    traces = [
+        bars([entry[side] for entry in results], places, name, faint(code, 0.7), orientation="h", **hover)
+        for side, (name, code) in _SIDES.items()
+    ]
+    traces.append(dots([entry["net_return"] for entry in results], places, "Net", INK, "diamond", 8, **hover))
+    labels = [plain(name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…") for name in names]
+    ticks = {"tickvals": places, "ticktext": labels, "range": [places[-1] + 0.6, -0.6]}
+    layout = {
+        "xaxis": PERCENT | {"showgrid": True, "zeroline": True},
+        "yaxis": ticks | {"showgrid": False, "zeroline": False, "fixedrange": True},
+        "barmode": "relative",
+        "hovermode": "closest",
+    }
+    return Chart(f"Profit by {what}", caption, traces, layout, wide, height)
+
+
+def _years(years: Results) -> Chart:
+    returns = [entry["net_return"] for entry in years]
+    colours = [faint(FOX if value >= 0 else GREY, 0.8) for value in returns]
+    trace = bars([entry["year"] for entry in years], returns, "Net return", colours)
+    layout = {"xaxis": {"dtick": 1 + len(years) // 8, "tickformat": "d"}, "yaxis": PERCENT}
+    return Chart("Profit by year", "The first and the last year may be tested only in part.", [trace], layout)
+
+
+def _breadth(summary: Summary, wide: bool) -> Table:
+    portfolio = summary["portfolio"]
+    rest, instruments, years = portfolio["without_best"], portfolio["instruments"], portfolio["years"]
+
+    def winners(results: Results) -> str:
+        return f"{sum(entry['net_return'] > 0 for entry in results):,} of {len(results):,}"
+
+    rows = [
+        ["Long positions made", share(portfolio["long_return"])],
+        ["Short positions made", share(portfolio["short_return"])],
+        ["Instruments that made money", winners(instruments)],
+        *([["Years that made money", winners(years)]] if len(years) > 1 else []),
+        ["The best instrument", rest["symbol"]],
+        ["Net return without it", f"{share(rest['net_return'])}, from {share(summary['net_return'])}"],
+        ["Sharpe without it", f"{number(rest['sharpe'])}, from {number(summary['sharpe'])}"],
+        ["Drawdown without it", f"{share(rest['max_drawdown'], False)}, from {share(summary['max_drawdown'], False)}"],
+    ]
+    caption = "The best instrument's profit is simply taken out: the others are not sized up in its place."
+    return Table("How broad is the result?", [], rows, caption, wide)
+
+
+def _volatility(curves: pd.DataFrame, portfolio: dict[str, Any]) -> Chart:
+    target, realised = portfolio["target_volatility"], portfolio["volatility"]
+    traces = [
+        line(curves.time, curves.volatility, "Realised", FOX),
+        line(curves.time.iloc[[0, -1]], [target, target], "Target", INK, 1, "dash", hoverinfo="skip"),
+    ]
+    caption = f"Trailing volatility, per year. Over the whole test it was {realised:.1%}, for a target of {target:.1%}."
+    return Chart("Risk", caption, traces, {"yaxis": PERCENT | {"hoverformat": ".1%", "rangemode": "tozero"}})
+
+
+def _leverage(curves: pd.DataFrame, summary: Summary) -> Chart:
+    long, short = curves.long_leverage, curves.short_leverage
+    traces = [
+        line(curves.time, held, name, code, 1, fill="tozeroy", fillcolor=faint(code))
+        for held, (name, code) in zip((long, -short), _SIDES.values(), strict=True)
+    ]
+    traces.append(line(curves.time, long + short, "Both together", BLUE, 1, visible="legendonly"))
+    caption = (
+        f"The value held over the capital, with shorts below zero. Both together came to "
+        f"{number(summary['portfolio']['mean_leverage'])} on average, and {number(summary['peak_leverage'])} at most."
+    )
+    return Chart("Leverage", caption, traces, {"yaxis": {"hoverformat": ".2f"}})
+
+
+def _every(what: str, key: str, results: Results) -> Table:
+    grouped = key == "group"
+    rows = [
+        [
+            entry[key] or _NO_GROUP,
+            f"{entry['instruments']:,}" if grouped else entry["group"],
+            *(share(entry[name]) for name in ("net_return", "long", "short")),
+            share(entry["costs"], False),
+            f"{entry['trades']:,}",
+        ]
+        for entry in results
+    ]
+    header = ["", "Instruments" if grouped else "Group", "Net", "Long", "Short", "Costs", "Trades"]
+    return Table(f"Every {what}'s result", header, rows, wide=True, folded=True)
