@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from pages import charts_of, opened
 from rich.console import Console
 from scipy.stats import norm
 
@@ -25,6 +24,8 @@ from foxhunt.report.notebook import summary_html
 from foxhunt.report.terminal import print_summary
 from foxhunt.store.formats import FORMAT
 from foxhunt.workflows.tables import decision_table, fill_table
+
+from .pages import charts_of, opened
 
 ROWS, START, DISCOUNT = 3000, 300, 0.5
 MOVES = "Expected against actual moves"

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pages import charts_of, opened
 from rich.console import Console
 
 from foxhunt.core.errors import ConfigError, StoreError
@@ -19,6 +18,8 @@ from foxhunt.report.notebook import summary_html
 from foxhunt.report.page import Chart, Section, write_page
 from foxhunt.report.tensorboard import write_tensorboard
 from foxhunt.report.terminal import print_summary
+
+from .pages import charts_of, opened
 
 
 @pytest.mark.parametrize("width", [1366, 360])

@@ -81,7 +81,8 @@ def _skill(scores: Scores, key: str, title: str, caption: str) -> Chart:
         skill = np.array([entry[model][key] for entry in scores])
         ends = np.array([entry[model][f"{key}_interval"] or [np.nan, np.nan] for entry in scores])
         error = {"array": ends[:, 1] - skill, "arrayminus": skill - ends[:, 0], "color": INK, "thickness": 1}
-        traces.append(bars(labels, skill, name, faint(code, 0.8), error_y=error))
+        # With caps, a missing interval would be drawn as one of no length.
+        traces.append(bars(labels, skill, name, faint(code, 0.8), error_y=error | {"width": 0}))
     return Chart(title, caption, traces, {"yaxis": PERCENT, "xaxis": axis("Horizon")}, height=270)
 
 
@@ -111,14 +112,16 @@ def _expected_moves(path: Path, summary: Summary, horizons: list[int]) -> list[C
         if sum(map(len, starts)) < _GROUPS * _LEAST_ROWS:
             continue
         expected = read_table(path, [f"move_{horizon}"]).to_numpy()[:, 0]
-        if not expected.any():
-            continue
         pairs = np.concatenate(
             [
                 np.stack([expected[lines[rows]], level[rows + horizon] - level[rows]], 1) / unit
                 for (lines, level, unit), rows in zip(paths, starts, strict=True)
             ]
         )
+        # A fold whose forecaster is not trusted expects exactly nothing, and such rows have no order.
+        pairs = pairs[pairs[:, 0] != 0]
+        if len(pairs) < _GROUPS * _LEAST_ROWS:
+            continue
         pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
         said, came = np.transpose([group.mean(0) for group in np.array_split(pairs, _GROUPS)])
         traces.append(line(said, came, counted(horizon, "row"), colour(index)) | {"mode": "lines+markers"})
@@ -127,7 +130,7 @@ def _expected_moves(path: Path, summary: Summary, horizons: list[int]) -> list[C
     reach = [value for trace in traces for value in trace["x"]]
     layout = {"xaxis": axis("Expected move"), "yaxis": axis("Mean move that followed"), "hovermode": "closest"}
     units = "each instrument's typical moves over one row" if is_portfolio(summary) else "price units"
-    caption = f"Test rows in tenths, by the move that the forecaster expected, in {units}."
+    caption = f"Test rows at which the forecaster expected a move, in tenths by that move, in {units}."
     if is_portfolio(summary) and (rolled := _rolled(summary)):
         caption += f" It leaves out {counted(len(rolled), 'instrument')} with gaps between contracts."
     return [Chart("Expected against actual moves", caption, [_diagonal(min(reach), max(reach)), *traces], layout)]
