@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from foxhunt.cli import app
-from foxhunt.config import OPTIONS, Config, configure
+from foxhunt.config import OPTIONS, PORTFOLIO_DEFAULTS, Config, configure, flatten
 
 PAGE = Path(__file__).parent / "reference" / "settings.md"
 
@@ -40,6 +40,7 @@ its sizes replace those that the file had only taken from its own preset.
 
 The defaults below are those of the `standard` preset.
 """
+PORTFOLIOS = "With `--portfolio`, these settings have other defaults. A settings file or a flag still overrides them."
 
 
 def settings(model: type[BaseModel] = Config, table: tuple[str, ...] = ()) -> Iterator[tuple[tuple, FieldInfo]]:
@@ -99,6 +100,11 @@ def page() -> str:
         values = [value(config, path) for config in presets.values() if not is_table(field)]
         if len(set(values)) > 1 and path != ("preset",):
             lines.append(row(f"`{'.'.join(path)}`", *values))
+
+    lines += ["", "## Portfolios", "", PORTFOLIOS, "", *header("Setting", "One instrument", "A portfolio")]
+    for name, _ in flatten(PORTFOLIO_DEFAULTS):
+        defaults = (value(configure(portfolio=many), tuple(name.split("."))) for many in (False, True))
+        lines.append(row(f"`{name}`", *defaults))
 
     columns, flag = header("Key", "Default", "Flag", "Meaning"), flags()
     lines += ["", "## Top level", "", *columns]
