@@ -15,7 +15,9 @@ from foxhunt.core.stopping import catching_signals
 from foxhunt.live.onnx.export import export as write_graph
 
 if TYPE_CHECKING:
-    from foxhunt.live.agent import Agent, Decision
+    from foxhunt.live.decision import Decision
+    from foxhunt.live.portfolio.agent import PortfolioAgent
+    from foxhunt.live.single import SingleAgent
 
 
 def stream(
@@ -31,6 +33,7 @@ def stream(
 
     A line is a bar or a book, spelt as in the data files, with the units really held as `position`. Without that,
     orders are taken to fill as in the backtest. A bad line is answered with an `error`, and changes nothing.
+    For a portfolio, a line is a list of one moment's bars, each with its `symbol`, and is answered with `orders`.
 
     Args:
         run: A run folder.
@@ -38,12 +41,12 @@ def stream(
         state: A file that keeps the agent's state: read if it exists, and written before each order and at the end.
         max_units: Units held at full exposure, instead of the model's.
     """
-    from foxhunt.live.agent import Agent
+    from foxhunt.live.agent import open_agent
 
     refusal = f"Another stream is using {state}. Stop it, or choose another --state."
     with nullcontext() if state is None else sole_use(Path(f"{state}.lock"), refusal):
         saved = state if state is not None and state.exists() else None
-        agent = Agent(run, state=saved, max_units=max_units, **options(reading))
+        agent = open_agent(run, saved, max_units, options(reading))
         if warm_up:
             agent.warm_up(warm_up)
         _serve(agent, state)
@@ -62,7 +65,7 @@ def export(run: Path, /, *, out: Path, max_units: float | None = None, overwrite
     print(f"Wrote {str(path)!r}, {path.stat().st_size:,} bytes.")
 
 
-def _serve(agent: "Agent", state: Path | None) -> None:
+def _serve(agent: "SingleAgent | PortfolioAgent", state: Path | None) -> None:
     def save() -> None:
         if state is not None:
             agent.save(state)
@@ -74,26 +77,54 @@ def _serve(agent: "Agent", state: Path | None) -> None:
             for number, line in enumerate(getattr(sys.stdin, "buffer", sys.stdin), 1):
                 with signals.held():
                     try:
-                        decision = agent.step(*_row_and_position(line))
+                        answer, decisions = _answer(agent, _from_json(line))
                     except FoxhuntError as error:
                         record = {"line": number, "error": str(error)}
                     else:
-                        record = {"line": number, **_record(decision)}
+                        record = {"line": number, **answer}
                         # On the disk first, so that no crash can make the agent repeat an order or forget a stop.
-                        if decision.units or decision.stopped != stopped:
+                        if any(decision.units or decision.stopped != stopped for decision in decisions):
                             save()
-                        stopped = decision.stopped
+                        stopped = decisions[0].stopped
                     print(json.dumps(record), flush=True)
         finally:
             with signals.held():
                 save()
 
 
-def _row_and_position(line: bytes | str) -> tuple[dict[str, Any], Any]:
+def _from_json(line: bytes | str) -> Any:
     try:
-        row = json.loads(line)
+        return json.loads(line)
     except (ValueError, RecursionError) as error:
         raise DataError(f"The line is not JSON: {error}.") from None
+
+
+def _answer(agent: "SingleAgent | PortfolioAgent", given: Any) -> tuple[dict[str, Any], list["Decision"]]:
+    """What to print for a line, and the decisions in that."""
+    from foxhunt.live.single import SingleAgent
+
+    if isinstance(agent, SingleAgent):
+        decision = agent.step(*_row_and_position(given))
+        return _record(decision), [decision]
+    decisions = agent.step(_rows(given), rows_carry_positions=True)
+    orders = {symbol: _record(decision) for symbol, decision in decisions.items()}
+    times = [order.pop("time") for order in orders.values()]
+    return {"time": times[0], "orders": orders}, list(decisions.values())
+
+
+def _rows(moment: Any) -> Any:
+    """The rows of a portfolio's line. A `time` beside `rows` is the stamp of each that has none."""
+    if not isinstance(moment, dict) or not isinstance(rows := moment.get("rows"), list | dict):
+        return moment
+    for key in moment.keys() - {"time", "rows"}:
+        raise DataError(f'The line has {key!r:.40} beside "rows", where only "time" may be. Put it in each row.')
+    for row in rows.values() if isinstance(rows, dict) else rows:
+        if isinstance(row, dict) and "time" in moment:
+            row.setdefault("time", moment["time"])
+    return rows
+
+
+def _row_and_position(row: Any) -> tuple[dict[str, Any], Any]:
     if not isinstance(row, dict):
         raise DataError('The line must be a JSON object, such as {"time": "2025-06-02T09:30:00Z", "close": 101.5}.')
     key = next((key for key in row if key.lower() == "position"), "")

@@ -31,6 +31,17 @@ class Status(IntEnum):
     ZERO_PRICE = 5
 
 
+FAULTS = {
+    Status.NOT_FINITE: "holds a value that is missing, not finite or too large to compute with",
+    Status.LATE: "is late: the last row was at {last}",
+    Status.REPEATED: "repeats the stamp of the last bar",
+    Status.CROSSED: "is crossed, locked or one-sided: the bid must be below the ask, and both need a size",
+    Status.ZERO_PRICE: "has a price of 0, far from the last, which is taken to mean no price",
+}
+ZERO_REACH = 20.0
+"""Vendors write 0 for "no price". It counts as a price only within this many volatilities of the last."""
+
+
 class Reading(NamedTuple):
     """One row, as the features and as an order see it, and what is wrong with it."""
 
@@ -47,6 +58,8 @@ def defaults(features: Features) -> dict[str, float]:
     """The fields of the vector in order, each with the value that stands for its absence."""
     if features.kind == "bars":
         own = {**dict.fromkeys(PRICES, np.nan), "volume": 0.0, "spread": 0.0, "is_tick": 0.0}
+    elif features.kind == "portfolio":
+        own = {**dict.fromkeys((*PRICES, "volume", "spread", "unadjusted", "fx_to_account"), np.nan), "is_tick": 0.0}
     else:
         own = {f"{field}_{level + 1}": np.nan for field in BOOK_FIELDS for level in range(DEPTH)}
         own |= {"trade_price": np.nan, "trade_size": 0.0}

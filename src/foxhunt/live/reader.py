@@ -5,25 +5,32 @@ and whatever else a vendor writes goes through those readers as a table of one r
 """
 
 import re
+import sys
 import warnings
 from collections.abc import Hashable, Mapping
 from datetime import datetime
+from traceback import walk_stack
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from foxhunt.core.errors import DataError, DataWarning
+from foxhunt.data.describe import span_text
+from foxhunt.data.hours import typical_step
 from foxhunt.data.notes import Notes
 from foxhunt.data.readers.containers import from_frame
 from foxhunt.data.readers.extract import extract
 from foxhunt.data.readers.layout import Layout, find_layout
 from foxhunt.data.roles import BOOK_FIELDS, PRICES, plain
 from foxhunt.data.rows import EXTRA
-from foxhunt.data.series import SECOND, Floats
+from foxhunt.data.series import SECOND, Floats, Ints
 from foxhunt.data.settings import DataSettings, bar_size
 from foxhunt.live.fields import DEPTH, defaults
 from foxhunt.model.pair import Model
+
+PACE_ROWS = 64
+"""Rows that it takes to tell their interval."""
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -68,10 +75,20 @@ class Reader:
         self._plans: dict[tuple, _Plan] = {}
         self._warned: set[str] = set()
         self._unknown = [name for name in ("volume", "spread") if name in fields and not self._was_trained_on(name)]
+        # A portfolio's instruments differ in what they lack, so there a blank has to stay one.
+        self._blank_is_zero = ("funding", *(() if model.universe else self._unknown))
 
-    def read(self, row: object, last_time: int | None) -> Parsed:
-        """`last_time` settles which pass of the hour a stamp belongs to when the clocks go back."""
-        row = _flat(row)
+    def read(self, row: object, last_time: int | None, own_time: int | None = None) -> Parsed:
+        """`last_time` settles which pass of the hour a stamp belongs to when the clocks go back.
+
+        Funding is due from then on, or from `own_time`: in a portfolio, that of the same instrument's last row.
+        """
+        try:
+            return self._read(flat(row), last_time, last_time if own_time is None else own_time)
+        except OverflowError:
+            raise DataError(f"{_LABEL} holds a number too large to compute with.") from None
+
+    def _read(self, row: Mapping[Any, Any], last_time: int | None, own_time: int | None) -> Parsed:
         plan = self._plans.get(keys := tuple(row)) or self._plan(keys, row)
         values, vector = [row[key] for key in plan.keys], plan.blank.copy()
         stamp = None if plan.time is None else self._stamp(row[plan.time], last_time)
@@ -84,14 +101,14 @@ class Reader:
             stamp = self._through_the_file_readers(row, vector, stamp)
         if plan.copies:
             vector[plan.copies] = vector[self._slot["close"]]
-        for name in ("funding", *self._unknown):
+        for name in self._blank_is_zero:
             if vector[self._slot[name]] != vector[self._slot[name]]:
                 vector[self._slot[name]] = 0.0
         time, zoned = stamp
         if not -_EPOCHS[1] < time < _EPOCHS[1]:
             raise DataError(f"{_LABEL} is stamped {pd.Timestamp(time)}, which cannot be right.")
         if self._settings.funding_every is not None:
-            vector[self._slot["funding"]] *= self._payments(time, last_time)
+            vector[self._slot["funding"]] *= self._payments(time, own_time)
         if zoned and self._model.origin.zone is None and self._settings.timezone is None:
             self.warn(
                 "The rows' stamps have a zone, but those in training had none. They are read in UTC: if the training "
@@ -106,7 +123,13 @@ class Reader:
     def warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            warnings.warn(text, DataWarning, stacklevel=4)
+            warnings.warn(text, DataWarning, stacklevel=_depth())
+
+    def check_pace(self, time: Ints) -> None:
+        trained = self._model.origin.interval
+        by_the_clock = self._model.features.kind != "book" and trained and trained % 10**9 == 0
+        if trained and by_the_clock and len(time) >= PACE_ROWS and (step := typical_step(time)) not in (None, trained):
+            self.warn(f"The interval between rows is {span_text(step or 0)}, but was {span_text(trained)} in training.")
 
     def _plan(self, keys: tuple, row: Mapping[Any, Any]) -> _Plan:
         layout = find_layout(_table(row), self._settings, Notes())
@@ -143,7 +166,7 @@ class Reader:
 
     def _require_fit(self, layout: Layout) -> None:
         features, roles = self._model.features, layout.roles.keys()
-        if (kind := "book" if layout.shape == "book" else "bars") != features.kind:
+        if (kind := "book" if layout.shape == "book" else "bars") != features.kind.replace("portfolio", "bars"):
             raise DataError(f"The model was trained on {features.kind} data, but this row is {kind} data.")
         if layout.vendor.points and "spread" in roles and self._settings.spread_unit is None:
             raise DataError(
@@ -211,9 +234,18 @@ class Reader:
         if last_time is None:
             return 0
         every = int(bar_size(str(self._settings.funding_every)).amount)
-        stamps_start = self._model.features.kind == "bars" and self._settings.stamp != "end"
+        stamps_start = self._model.features.kind != "book" and self._settings.stamp != "end"
         length = (self._model.origin.interval or 0) * stamps_start
         return (time + length) // every - (last_time + length) // every
+
+
+def require_roll_gap(parsed: Parsed, last_contract: str | None) -> None:
+    """Of a new contract's first row."""
+    if not parsed.gives_roll:
+        raise DataError(
+            f"The row is of {parsed.contract!r:.40}, but the last was of {last_contract!r:.40}. For a roll, "
+            "give roll_gap: the new contract's open (or mid) less the old one's price at that moment."
+        )
 
 
 def number(value: Any, name: str) -> float:
@@ -225,11 +257,17 @@ def number(value: Any, name: str) -> float:
     raise DataError(f"The {name} is {value!r:.60}, but must be a finite number.")
 
 
+def _depth() -> int:
+    """The `stacklevel` at which a warning of the caller points at the user's own code."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    return next((depth for depth, name in enumerate(modules, 1) if not name.startswith("foxhunt.")), 1)
+
+
 def _is_number(kind: type) -> bool:
     return kind is type(None) or (issubclass(kind, _NUMBERS) and kind is not bool)
 
 
-def _flat(row: Any) -> Mapping[Any, Any]:
+def flat(row: Any) -> Mapping[Any, Any]:
     """A mapping of single values. A book's lists become a key for each level."""
     if type(row) is not dict:
         if isinstance(row, pd.Series):
@@ -240,22 +278,22 @@ def _flat(row: Any) -> Mapping[Any, Any]:
             raise DataError(f"A row must map the names of columns to values, but this is a {type(row).__name__}.")
     if not any(issubclass(kind, _LISTS) for kind in set(map(type, row.values()))):
         return row
-    flat = {}
+    single = {}
     for key, value in row.items():
         if not isinstance(value, _LISTS):
-            flat[key] = value
+            single[key] = value
         elif (side := str(key).lower()) in ("bids", "asks"):
             for level, pair in enumerate(value[:DEPTH], 1):
                 if not isinstance(pair, _LISTS) or len(pair) < 2:
                     raise DataError(f"{_LABEL}'s {key} must be a list of [price, size] pairs, best first.")
-                flat[f"{side[:3]}_price_{level}"], flat[f"{side[:3]}_size_{level}"] = pair[:2]
+                single[f"{side[:3]}_price_{level}"], single[f"{side[:3]}_size_{level}"] = pair[:2]
         elif side.startswith(("bid", "ask")):
-            flat |= {f"{side.removesuffix('s')}_{level}": item for level, item in enumerate(value[:DEPTH], 1)}
+            single |= {f"{side.removesuffix('s')}_{level}": item for level, item in enumerate(value[:DEPTH], 1)}
     # One side may show fewer levels than the other.
-    for key in list(flat):
+    for key in list(single):
         if isinstance(key, str) and key[:3] in ("bid", "ask") and key not in row:
-            flat.setdefault(("ask" if key[:3] == "bid" else "bid") + key[3:], None)
-    return flat
+            single.setdefault(("ask" if key[:3] == "bid" else "bid") + key[3:], None)
+    return single
 
 
 def _table(row: Mapping[Any, Any]) -> Any:

@@ -16,7 +16,7 @@ from foxhunt.features.feature_set import WARM_UP
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.ensemble import Forecast
 from foxhunt.live import fields
-from foxhunt.live.fields import Reading, Status
+from foxhunt.live.fields import ZERO_REACH, Reading, Status
 from foxhunt.live.packing import pack, unpack
 from foxhunt.market.account import Account, MarketRow, count_down, decide, new_account, settle
 from foxhunt.market.fills import offers
@@ -25,8 +25,6 @@ from foxhunt.trader.committee import QUANTILES, opinion
 from foxhunt.trader.inputs import per_volatility, raw_inputs, touch_cost
 from foxhunt.trader.policy import between, choose
 
-_ZERO_REACH = 20.0
-"""Vendors write 0 for "no price". It counts as a price only within this many volatilities of the last."""
 _LAST_DAY = 47_482
 """The year 2100, up to which the changes of the market's clock are known to the step."""
 
@@ -64,11 +62,7 @@ class LiveStep:
     def __init__(self, model: Model, zone: str | None) -> None:
         self.model, self.zone = model, zone
         self.fields = fields.defaults(model.features)
-        self.forecast_names = [
-            f"{name}_{horizon}"
-            for horizon in model.forecaster.horizons
-            for name in ("p_down", "p_flat", "p_up", "move")
-        ]
+        self.forecast_names = forecast_names(model)
         with exact_on_host():
             self.like = jax.eval_shape(self._start)
             self.initial = np.asarray(jax.jit(lambda: pack(self._start()))())
@@ -159,6 +153,11 @@ class LiveStep:
         return int(offsets[0]), moments[kept], jumps[kept].astype(np.float64)
 
 
+def forecast_names(model: Model) -> list[str]:
+    kinds = ("p_down", "p_flat", "p_up", "move")
+    return [f"{kind}_{horizon}" for horizon in model.forecaster.horizons for kind in kinds]
+
+
 def _judge(before: State, reading: Reading, stays_finite: Array) -> Array:
     time, seen = reading.market.time, before.rows > 0
     faults = {
@@ -166,7 +165,7 @@ def _judge(before: State, reading: Reading, stays_finite: Array) -> Array:
         Status.LATE: seen & (time < before.time),
         Status.REPEATED: seen & (time == before.time) & ~reading.may_repeat,
         Status.CROSSED: reading.crossed,
-        Status.ZERO_PRICE: reading.zero & seen & (before.account.price > _ZERO_REACH * before.volatility),
+        Status.ZERO_PRICE: reading.zero & seen & (before.account.price > ZERO_REACH * before.volatility),
     }
     status = jnp.where(stays_finite, Status.ACCEPTED.value, Status.NOT_FINITE.value)
     for fault, found in reversed(faults.items()):

@@ -97,9 +97,19 @@ class Card(Schema):
     checksum: str = ""
 
 
+_LEG = [place.removeprefix("account.") for place in v1.TENSORS["agent"].values() if place.startswith("account.")]
+_PORTFOLIO_ACCOUNT = [
+    *(f"legs.{name}" for name in _LEG),
+    *v1.names("", "time fx volatility profit lot"),
+    *v1.names("meter.", "rows variance unrelated"),
+    *(name.replace("risk.", "stops.") for name in _LEG if name.startswith("risk.")),
+]
+
 TENSORS = v1.TENSORS | {
     "model": v1.TENSORS["model"] | {"trader.scales.aversion": "committee.scales.aversion"},
     "agent": {place: place for place in v1.TENSORS["agent"].values()},
+    "portfolio agent": {name: name for name in ("volatility", "features", "memory")}
+    | {f"account.{name}": f"account.{name}" for name in _PORTFOLIO_ACCOUNT},
 }
 """A tensor that is added here starts afresh in files that lack it."""
 

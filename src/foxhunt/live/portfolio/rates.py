@@ -1,0 +1,62 @@
+"""Exchange rates for a live portfolio, by the rules of the backtest."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from foxhunt.core.errors import DataError
+from foxhunt.data.fx import convert
+from foxhunt.data.notes import Notes
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.portfolio import _read_rates
+from foxhunt.data.readers.files import is_path
+from foxhunt.data.series import DAY, Floats, Ints, Series, Source
+from foxhunt.data.settings import DataSettings
+
+
+class Rates:
+    """The `fx` table, if there is one, for bars of this `interval`. A file is read again when it changes."""
+
+    def __init__(self, fx: object, settings: DataSettings, interval: int | None, warn: Callable[[str], None]) -> None:
+        self._fx, self._settings, self._interval, self._warn = fx, settings, interval or DAY, warn
+        self.account, self._version = settings.currency or "USD", self._file_version()
+        self._table = None if fx is None else _read_rates(fx, settings)
+
+    def is_foreign(self, spec: Spec) -> bool:
+        return spec.currency not in (None, self.account)
+
+    def refresh(self) -> None:
+        if (version := self._file_version()) != self._version:
+            try:
+                self._table = _read_rates(self._fx, self._settings)
+            except DataError as error:
+                self._warn(f"--fx has changed and cannot be read, so its earlier rates stay in use. {error}")
+            self._version = version
+
+    def at(self, spec: Spec, time: Ints, zone: str | None, stamp: str | None) -> Floats:
+        """The table's rate as known when each of these bars closed, or NaN if it has none."""
+        if self._table is None or not self.is_foreign(spec):
+            return np.full(len(time), np.nan)
+        # An intraday bar that is stamped at midnight would pass for a date if it stood alone.
+        stamps, notes = np.append(time[0] - 1, time) if self._interval < DAY else time, Notes()
+        source = Source("live", 0, symbol=str(spec.currency), stamp="end" if stamp == "end" else "start")
+        panel = Panel((Series(stamps, np.zeros(len(stamps)), source, zone),), (spec,), source)
+        vars(panel)["interval"] = self._interval  # So few stamps cannot show it.
+        try:
+            rates = convert(panel, self._table, self.account, notes).series[0].fx
+        except DataError as error:
+            self._warn(f"--fx is not used for {spec.currency}. {error}")
+            return np.full(len(time), np.nan)
+        assert rates is not None
+        for note in notes.sentences() if len(time) == 1 else ():
+            if "stall" in note:
+                self._warn(note)
+        return rates[-len(time) :]
+
+    def _file_version(self) -> tuple[int, int] | None:
+        try:
+            status = Path(str(self._fx)).expanduser().stat() if is_path(self._fx) else None
+        except OSError:
+            return None
+        return None if status is None else (status.st_mtime_ns, status.st_size)
