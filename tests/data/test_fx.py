@@ -83,3 +83,9 @@ def test_rates_are_never_filled_backwards_and_a_stall_is_noted():
 def test_a_missing_or_bad_rate_is_named(fx, currencies, words):
     with pytest.raises(DataError, match=words):
         convert(fx, currencies=currencies)
+
+
+def test_a_blank_rate_in_a_long_table_is_the_last_one_known():
+    time, rates = pd.bdate_range("2024-01-01", periods=70), [np.nan, 2.0, np.nan, *[3.0] * 67]
+    table = pd.DataFrame({"time": time, "symbol": "A", "close": np.arange(70.0) + 9, "fx_to_account": rates})
+    np.testing.assert_array_equal(foxhunt.load(table, portfolio=True).series[0].fx[:4], [np.nan, 2, 2, 3])

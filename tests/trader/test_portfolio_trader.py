@@ -14,7 +14,7 @@ from foxhunt.trader.inputs import Scales
 from foxhunt.trader.network import Network, Shape
 from foxhunt.trader.settings import TraderSettings
 
-LEVELS = tuple(np.linspace(-1, 1, 9))
+LEVELS = tuple(np.linspace(-1, 1, 9).tolist())
 
 
 def free(profits):
@@ -35,10 +35,10 @@ def test_a_strategy_whose_trades_cost_what_it_earns_is_left_out():
 
 
 def test_noise_is_seldom_believed_and_one_good_input_among_forty_is():
-    draws = np.random.default_rng(0).normal(size=(40, 600, 40))
-    assert sum(best_direction(free(profits)).t > 1.75 for profits in draws) <= 4
+    draws = np.random.default_rng(0).normal(size=(200, 600, 40))
+    assert sum(best_direction(free(profits)).t > 2.1 for profits in draws) <= 20
     draws[:, :, 7] += 5 / 600**0.5
-    assert sum(best_direction(free(profits)).t > 1.75 for profits in draws) >= 32
+    assert sum(best_direction(free(profits)).t > 2.1 for profits in draws) >= 140
 
 
 @pytest.mark.parametrize(("drift", "twins", "best"), [(0.05, 1, 0.5), (-0.025, 1, -0.25), (0.5, 1, 1), (0.05, 4, 0.25)])

@@ -20,8 +20,13 @@ _STALE = 31 * DAY
 _PAIR = re.compile(r"(?:\w+:)?(?:([A-Z]{3,5})[-/_. ]([A-Z]{3,5})|([A-Z]{3})([A-Z]{3,4}))(?:=X| CURNCY)?")
 
 
-def convert(panel: Panel, rates: Mapping[str, Series] | None, account: str | None, notes: Notes) -> Panel:
-    """The panel with its currency and each series' `fx`. `rates` are by symbol, such as EURUSD."""
+def convert(
+    panel: Panel, rates: Mapping[str, Series] | None, account: str | None, notes: Notes, interval: int | None = None
+) -> Panel:
+    """The panel with its currency and each series' `fx`. `rates` are by symbol, such as EURUSD.
+
+    `interval` is the size of the bars, where there are too few to show it.
+    """
     waiting = [i for i, series in enumerate(panel.series) if series.fx is None or rates is not None]
     currencies = {panel.specs[i].currency for i in waiting} - {None}
     if account is None and any(spec.currency for spec in panel.specs):
@@ -50,7 +55,7 @@ def convert(panel: Panel, rates: Mapping[str, Series] | None, account: str | Non
         for i in members:
             fx, symbol = np.ones(len(series[i])), series[i].source.symbol
             for pair, power in routes[currency]:
-                rate, age = _latest(pair, series[i], panel.interval or DAY)
+                rate, age = _latest(pair, series[i], interval or panel.interval or DAY)
                 fx *= rate**power
                 if (age > _STALE).any():
                     stale.setdefault(pair.source.symbol, []).append(symbol)

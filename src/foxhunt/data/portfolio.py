@@ -64,12 +64,12 @@ def read_panel(
         stamp=first.stamp,
         symbols=tuple(series),
     )
-    rates = None if fx is None else _read_rates(fx, settings)
+    rates = None if fx is None else read_rates(fx, settings)
     panel = convert(Panel(tuple(series.values()), terms, source), rates, settings.currency, notes)
     return replace(panel, source=replace(source, notes=notes.sentences(), counts=notes.counts(bars=True)))
 
 
-def _read_rates(fx: object, settings: DataSettings) -> dict[str, Series]:
+def read_rates(fx: object, settings: DataSettings) -> dict[str, Series]:
     spelling = settings.model_dump(include={"portfolio", "timezone", "date_order", "decimal"})
     universe = Universe(DataSettings(**spelling), Notes(), "currency ccy currencypair name")
     universe.read([fx])
@@ -115,7 +115,8 @@ def _cleaned(universe: Universe, groups: Mapping[str, list[str]], settings: Data
         )
         one = to_series(rows, source)
         extra = {name: one.extra.get(name, np.full(len(one), np.nan)) for name in settings.features}
-        series[symbol] = replace(one, extra=extra)
+        fx = None if one.fx is None else pd.Series(one.fx).ffill().to_numpy()
+        series[symbol] = replace(one, extra=extra, fx=fx)
     universe.notes.count("calendar_spreads", sum(len(rows) for own in universe.pieces.values() for rows in own))
     universe.notes.gather(notes)
     if joined:

@@ -62,7 +62,7 @@ class Heads(NamedTuple):
     span: Float[Array, "..."]
     """The cost in units of which `future` is learned."""
     aversion: Float[Array, "batch 1"] | None
-    """An exposure is charged half its square times this, for its variance. The charge is known, so it is not learned."""
+    """An exposure is charged half its square times this, for its variance. The charge is known, not learned."""
 
     def advantage(self, levels: tuple[float, ...]) -> Float[Array, "batch heads levels"]:
         return self.drift[..., None] * np.array(levels, np.float32) + self.future

@@ -26,6 +26,8 @@ _STRICTER = 1.1
 LAG = 5
 """Turnover is measured over this many rows, since a no-trade band lets quicker wiggles pass."""
 _LARGEST_MOVE = 5.0
+_ONE_TEST = 0.6
+"""The share of the bar that a portfolio's one direction must pass, where each of many inputs must pass it all."""
 _MOST_KEPT = 0.95
 _OPEN_PRIOR = 0.01
 """Prior variance of every weight when relevance is switched off."""
@@ -64,7 +66,7 @@ def find_scales(
     def raw(part: slice | Ints) -> Floats:
         return raw_inputs(features[part], forecasts[part], cost[part]).astype(np.float64)
 
-    mean = sum(raw(part).sum(0) for part in parts) / rows
+    mean = np.asarray(sum(raw(part).sum(0) for part in parts)) / rows
     if pooled is not None:
         # No trend means no position. Centred, an input would bet against whatever its mean was in training.
         mean[np.flatnonzero(pooled.signed)] = 0
@@ -125,15 +127,12 @@ def _prior(gram: Floats, link: Floats, noise: Floats, variance: float, one_way: 
 
 
 def _portfolio_prior(precision: Floats, strategies: Strategies, signed: np.ndarray, bar: float) -> Floats:
-    """One direction, if it earns where it was not fitted, and so wide that its size shrinks to what it earns there.
-
-    It is one test rather than one for each input, so it needs only half the `bar`.
-    """
+    """One direction, if it earns where it was not fitted, and so wide that its size shrinks to what it earns there."""
     profits, turnover, rows = strategies
     found = best_direction(Strategies(profits[:, signed], turnover[np.ix_(signed, signed)], rows))
     direction = np.zeros(len(signed))
     direction[signed] = found.weights
-    kept = np.clip(found.kept, 0, _MOST_KEPT) * (found.t > bar / 2)
+    kept = np.clip(found.kept, 0, _MOST_KEPT) * (found.t > _ONE_TEST * bar)
     return np.outer(direction, direction) * kept / (1 - kept) / max(direction @ precision @ direction, 1e-300)
 
 

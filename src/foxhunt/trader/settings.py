@@ -48,7 +48,7 @@ class TraderSettings(Section):
     """A whole lot is held when the expected move is this many times its usual size, and less in proportion. At 0 the
     trader ignores variance, and is at full size or flat. Portfolios start from 2."""
     crowding: float = Field(0.5, ge=0, le=1)
-    """With `conviction`, a portfolio's position shrinks by this power of the number of instruments that move with it."""
+    """With `conviction`, a position shrinks by this power of the number of instruments that move with it."""
     follow_costs: bool = False
     """Scale the no-trade band by each row's own cost rather than by the usual one. Portfolios start with this on."""
     regime_gate: bool = True

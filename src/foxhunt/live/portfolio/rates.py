@@ -9,7 +9,7 @@ from foxhunt.core.errors import DataError
 from foxhunt.data.fx import convert
 from foxhunt.data.notes import Notes
 from foxhunt.data.panel import Panel, Spec
-from foxhunt.data.portfolio import _read_rates
+from foxhunt.data.portfolio import read_rates
 from foxhunt.data.readers.files import is_path
 from foxhunt.data.series import DAY, Floats, Ints, Series, Source
 from foxhunt.data.settings import DataSettings
@@ -21,7 +21,7 @@ class Rates:
     def __init__(self, fx: object, settings: DataSettings, interval: int | None, warn: Callable[[str], None]) -> None:
         self._fx, self._settings, self._interval, self._warn = fx, settings, interval or DAY, warn
         self.account, self._version = settings.currency or "USD", self._file_version()
-        self._table = None if fx is None else _read_rates(fx, settings)
+        self._table = None if fx is None else read_rates(fx, settings)
 
     def is_foreign(self, spec: Spec) -> bool:
         return spec.currency not in (None, self.account)
@@ -29,7 +29,7 @@ class Rates:
     def refresh(self) -> None:
         if (version := self._file_version()) != self._version:
             try:
-                self._table = _read_rates(self._fx, self._settings)
+                self._table = read_rates(self._fx, self._settings)
             except DataError as error:
                 self._warn(f"--fx has changed and cannot be read, so its earlier rates stay in use. {error}")
             self._version = version
@@ -42,9 +42,8 @@ class Rates:
         stamps, notes = np.append(time[0] - 1, time) if self._interval < DAY else time, Notes()
         source = Source("live", 0, symbol=str(spec.currency), stamp="end" if stamp == "end" else "start")
         panel = Panel((Series(stamps, np.zeros(len(stamps)), source, zone),), (spec,), source)
-        vars(panel)["interval"] = self._interval  # So few stamps cannot show it.
         try:
-            rates = convert(panel, self._table, self.account, notes).series[0].fx
+            rates = convert(panel, self._table, self.account, notes, self._interval).series[0].fx
         except DataError as error:
             self._warn(f"--fx is not used for {spec.currency}. {error}")
             return np.full(len(time), np.nan)
