@@ -1,18 +1,22 @@
 """Fixed orders, taken through the backtest and the evidence as a run would take a trader's."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 from markets import FREE, MINUTE, bars
 from scipy.signal import lfilter
 
+from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.pool import Pool
+from foxhunt.data.series import DAY, HOUR, Source
 from foxhunt.evidence.assess import FoldResult, assess
-from foxhunt.evidence.baselines import linear_forecast
+from foxhunt.evidence.baselines import crossing, linear_forecast
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.features.feature import Observation
 from foxhunt.market.backtest import Backtest
 from foxhunt.market.portfolio import Portfolio
-from foxhunt.market.resolve import resolve_rules
+from foxhunt.market.resolve import resolve_portfolio, resolve_rules
 from foxhunt.market.settings import MarketSettings, RiskSettings
 from foxhunt.market.venue import Venue
 from foxhunt.training.splits import Fold
@@ -59,3 +63,41 @@ def fold_results(series, target, folds=2, start=0, seeds=(), signal=None, rest=N
 
 def judged(series, target, rivals=(), settings=QUICK, **options):
     return assess(settings, fold_results(series, target, **options), list(rivals), 0, HORIZONS)
+
+
+def panel_of(series, specs=None):
+    named = [replace(one, source=replace(one.source, symbol=f"S{number:02}")) for number, one in enumerate(series)]
+    return Panel(tuple(named), tuple(specs or [Spec()] * len(named)), Source("test", sum(map(len, named))))
+
+
+def closes(price, days=None, hour=0, **more):
+    """Daily bars with no open, so that an order fills at the next close."""
+    days = np.arange(len(price)) if days is None else np.asarray(days)
+    return bars(price, open=price, time=days * DAY + hour * HOUR, **more)
+
+
+def walks(moves, hours=None):
+    """A panel of closes from (instruments, days) of moves."""
+    hours = np.zeros(len(moves), int) if hours is None else hours
+    return panel_of([closes(1000 + np.cumsum(own), hour=hour) for own, hour in zip(moves, hours, strict=True)])
+
+
+def portfolio_of(panel, risk=None, rows_per_year=365.0, **market):
+    """The pace is fixed, since rules that differ in anything cost a compilation."""
+    pool, settings = Pool(panel), MarketSettings(**FREE | market)
+    found, _ = resolve_portfolio(settings, RiskSettings(**risk or {}), pool, len(pool.time))
+    sizing = found.rules.sizing._replace(rows_per_year=rows_per_year)
+    return Portfolio(pool, found.rules._replace(sizing=sizing), found.instruments)
+
+
+def traded(portfolio, exposure, volatility=1.0, moments=None):
+    """The backtest and its ledger. `exposure` and `volatility` are numbers, or have a value for each pooled row."""
+    exposure, volatility = (np.ravel(x) * np.ones(len(portfolio.pool)) for x in (exposure, volatility))
+    backtest = portfolio.backtest(moments or range(len(portfolio.pool.time)), 1.0, volatility)
+    return backtest, crossing(backtest, exposure[backtest.decision_rows])
+
+
+def judged_portfolio(panel, exposure, volatility=1.0, folds=2, **market):
+    portfolio, edges = portfolio_of(panel, **market), np.linspace(0, len(panel.time), folds + 1).astype(int)
+    results = [FoldResult(*traded(portfolio, exposure, volatility, range(*ends))) for ends in itertools.pairwise(edges)]
+    return assess(QUICK.model_copy(update={"random_draws": 1}), results, [], 0)

@@ -10,6 +10,8 @@ from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.series import Ints, Series
 
 _CELLS = 2**16
+_MOST_MOMENTS = 512
+"""In a stretch. The last is padded to the full size, which a short fold of few instruments would mostly pay for."""
 
 
 class Pool:
@@ -54,7 +56,7 @@ class Pool:
 
     def grids(self, moments: range) -> Iterator[tuple[Ints, Ints]]:
         """Stretches of one size: their times, and the row of each instrument at each, or -1 where it has none."""
-        size = max(_CELLS // len(self.series), 16)
+        size = min(max(_CELLS // len(self.series), 16), _MOST_MOMENTS)
         rows = self.by_time(self.parts(moments))
         at = self.moment[rows]
         for first in range(moments.start, moments.stop, size):

@@ -128,7 +128,7 @@ class PortfolioBacktest:
         portfolio, bars = self.portfolio, self.portfolio.bars._replace(volatility=self.volatility)
         decision = np.zeros(len(portfolio.pool), np.int32)
         decision[self.decision_rows] = np.arange(len(self.decision_rows))
-        answers, instruments = np.empty((len(self.decision_rows), 3)), stacked(portfolio.instruments)
+        answers, instruments = np.empty((len(self.decision_rows), 4)), stacked(portfolio.instruments)
         with exact_on_host():
             account = portfolio_account.new_account(self.rules, len(portfolio.venues))
             for time, grid in portfolio.pool.grids(self.rows):
@@ -144,7 +144,10 @@ class PortfolioBacktest:
                 answers[at[present]] = np.asarray(out)[present]
 
         ledgers, each = [], np.split(answers, np.cumsum([len(part) for part in self.parts.values()])[:-1])
-        for leg, part, (target, units, lot) in zip(self.legs, self.parts.values(), (a.T for a in each), strict=True):
+        for leg, part, own in zip(self.legs, self.parts.values(), each, strict=True):
+            target, held, order, lot = own.T
+            # Between orders the account's units may differ by rounding, which must not turn into a trade.
+            units = np.append(0.0, (held + order)[order != 0])[np.cumsum(order != 0)]
             outcomes = _arriving(leg.rows, target, units, late)
             ledgers.append(build_ledger(leg.venue, leg.rows, lot, outcomes, bars.fx[part.start : part.stop]))
         return combine(self.rows, ledgers, self.places)
@@ -185,6 +188,6 @@ def _scan(
         account = portfolio_account.settle(rules, instruments, account, time, bars, jnp.full(len(bars.price), jnp.nan))
         account = portfolio_account.decide(rules, instruments, account, time, clock, bars, policy, signal)
         legs = account.legs
-        return account, jnp.stack([legs.order.target, legs.units + legs.order.units, account.lot], 1)
+        return account, jnp.stack([legs.order.target, legs.units, legs.order.units, account.lot], 1)
 
     return jax.lax.scan(moment, account, inputs)

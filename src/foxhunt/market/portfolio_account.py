@@ -56,7 +56,7 @@ class PortfolioAccount(NamedTuple):
 def new_account(rules: TradingRules, count: int) -> PortfolioAccount:
     zeros = jnp.zeros(count)
     legs = jax.vmap(lambda zero: single.new_account(rules, bar_quote(zero, zero, jnp)))(zeros)
-    meter = RiskMeter(*[jnp.zeros(())] * 3)
+    meter = RiskMeter(*[jnp.zeros(())] * len(RiskMeter._fields))
     return PortfolioAccount(legs, jnp.zeros(count, jnp.int64), zeros, zeros, zeros, zeros, meter, new_risk())
 
 
@@ -138,5 +138,6 @@ def _holdings(
     legs, scale = account.legs, instruments.multiplier * account.fx / rules.limits.capital
     risk, value = account.volatility * scale, abs(legs.price) * scale
     active = (risk > 0) & (time - account.time <= rules.sizing.stale)
-    units = legs.units + legs.under_way * legs.order.units
+    coming = legs.units + legs.under_way * legs.order.units
+    units = jnp.where(abs(coming) > abs(legs.units), coming, legs.units)
     return Holdings(active, present, legs.order.target, units, risk, value, jnp.asarray(instruments.quantity_step))

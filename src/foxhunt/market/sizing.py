@@ -12,6 +12,9 @@ from foxhunt.features.filters import ratio
 from foxhunt.market.rules import Sizing
 
 _POLE = 0.5 ** (1 / 125)
+_OVERLAP = 0.5
+"""The weight of the covariance between profits a row apart. Markets that close at different hours show one move at
+different moments, so profits taken a moment at a time would look unrelated."""
 _FIRST_CORRELATION = 0.2
 """Assumed between positions until their own is measured. It errs toward small sizes."""
 _FIRST_WEIGHT = 10.0
@@ -29,6 +32,8 @@ class RiskMeter(NamedTuple):
     """Of what the exposures earned."""
     unrelated: Array
     """What that would have been if the instruments were unrelated."""
+    recent: Array
+    """What the exposures earned of late, fading by `_OVERLAP` with each row."""
 
 
 class Holdings(NamedTuple):
@@ -39,7 +44,7 @@ class Holdings(NamedTuple):
     """Whether it has a row now. No other can be given an order."""
     exposure: Array
     units: Array
-    """Held, or on their way."""
+    """Held. For an instrument with no row now, those on their way if they are more."""
     risk: Array
     """A unit's volatility over a row."""
     value: Array
@@ -53,8 +58,13 @@ def measure(meter: RiskMeter, held: Holdings, earned: Array) -> RiskMeter:
     count = held.active.sum() * 1.0
     unrelated = ratio((held.active * held.exposure**2).sum(), count**2)
     rows = ratio((held.active & held.present).sum(), count) * (unrelated > 0)
-    news = RiskMeter(rows, ratio((held.active * earned).sum(), count) ** 2, rows * unrelated)
-    return RiskMeter(*(old * _POLE**rows + new for old, new in zip(meter, news, strict=True)))
+    profit, recent, kept = ratio((held.active * earned).sum(), count), meter.recent * _OVERLAP**rows, _POLE**rows
+    return RiskMeter(
+        rows=meter.rows * kept + rows,
+        variance=meter.variance * kept + profit * (profit + 2 * recent),
+        unrelated=meter.unrelated * kept + rows * unrelated,
+        recent=recent + profit,
+    )
 
 
 def lots(sizing: Sizing, meter: RiskMeter, now: Holdings) -> Array:
@@ -88,7 +98,9 @@ def positions(sizing: Sizing, now: Holdings, lot: Array) -> Array:
         return jnp.where(now.step > 0, (jnp.trunc(steps) if toward_zero else jnp.round(steps)) * now.step, units)
 
     ideal = now.exposure * lot
-    stays = (abs(ideal - now.units) <= sizing.buffer * lot + now.step / 2) & (ideal * now.units >= 0) & (ideal != 0)
+    # Lots grow as exposures shrink, so a buffer in whole lots would keep faint exposures from ever being traded.
+    buffer = sizing.buffer * abs(now.active * now.exposure).max() * lot
+    stays = (abs(ideal - now.units) <= buffer + now.step / 2) & (ideal * now.units >= 0) & (ideal != 0)
     units = jnp.where(stays, now.units, stepped(ideal, False))
     if sizing.max_weight is not None:
         units = jnp.where(abs(units) * now.value > sizing.max_weight, stepped(ideal, True), units)

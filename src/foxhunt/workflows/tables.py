@@ -51,7 +51,10 @@ def fill_table(backtest: AnyBacktest, ledger: Ledger) -> pd.DataFrame:
         fills, given, pool = leg.list_fills(), portfolio.pool.given[number], portfolio.pool
         row = fills.row.to_numpy()
         fills.insert(2, "symbol", pd.array([given.source.symbol] * len(row), dtype="str"))
-        price = fills.price + (given.price[row] - pool.series[number].price[row])
+        # The first of a roll's two fills is in the old contract, and so has the adjustment of the row before.
+        rolls = (fills.reason == "roll").to_numpy()
+        quoted = row - (rolls & (np.cumsum(rolls) % 2 == 1))
+        price = fills.price + (given.price[quoted] - pool.series[number].price[quoted])
         multiplier = portfolio.instruments[number].multiplier
         tables.append(fills.assign(row=pool.moment[pool.starts[number] + row], price=price, multiplier=multiplier))
     return in_time_order(pd.concat(tables))
