@@ -12,8 +12,9 @@ from foxhunt.data.panel import Data
 from foxhunt.data.series import Floats
 from foxhunt.evidence import baselines, significance
 from foxhunt.evidence.attribution import attribution, risk_curves
+from foxhunt.evidence.beta import stances
 from foxhunt.evidence.findings import Findings, examine
-from foxhunt.evidence.metrics import Periods, all_legs, brief, joined, performance, sharpe
+from foxhunt.evidence.metrics import Periods, brief, joined, performance, sharpe
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.study.trial import Trial, common_returns, deflated_among
 from foxhunt.evidence.verdict import judge
@@ -87,13 +88,14 @@ def assess(
             for number, by_fold in enumerate(zip(*(result.seed_ledgers for result in results), strict=True))
         ],
         "in_sample": _in_sample(results, found),
-        "leaks": [leak._asdict() for leak in found.leaks],
+        "leaks": [{key: value for key, value in leak._asdict().items() if value != ""} for leak in found.leaks],
         "decide_every": results[0].backtest.rules.grid.decide_every,
     }
     if many := [(backtest, ledger) for backtest, ledger in traded if isinstance(backtest, PortfolioBacktest)]:
         summary["portfolio"] = attribution(found, many)
         book.curves |= risk_curves(found, many)
-    warnings = list(find_warnings(found, summary, joined(all_legs(ledgers), "exposure"), series.source.simulated))
+    held = np.concatenate([stance for ledger in ledgers for stance in stances(ledger)])
+    warnings = list(find_warnings(found, summary, held, series.source.simulated))
     summary |= {"warnings": [text for _, text in warnings], "warning_kinds": [kind for kind, _ in warnings]}
     return Evidence(strict(summary), pd.DataFrame(book.curves), trial)
 

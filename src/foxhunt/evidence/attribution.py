@@ -10,7 +10,8 @@ from foxhunt.data.panel import Panel
 from foxhunt.data.series import Floats
 from foxhunt.evidence.findings import Findings
 from foxhunt.evidence.metrics import COSTS, brief, joined
-from foxhunt.market.ledger import Ledger
+from foxhunt.market.backtest import Backtest
+from foxhunt.market.ledger import Ledger, Leg
 from foxhunt.market.portfolio import PortfolioBacktest
 
 _TRAILING_SHARE = 0.05
@@ -28,13 +29,12 @@ def attribution(found: Findings, traded: Sequence[tuple[PortfolioBacktest, Ledge
             "group": panel.specs[number].asset_class,
             "net_return": leg.net.sum(),
             "costs": sum(getattr(leg, name).sum() for name in COSTS),
-            "long": leg.net[_side(leg.leverage) > 0].sum(),
-            "short": leg.net[_side(leg.leverage) < 0].sum(),
+            **_by_side(own, leg),
             "trades": leg.trades,
             "rows": len(leg.rows),
         }
         for backtest, ledger in traded
-        for number, leg in zip(backtest.parts, ledger.legs, strict=True)
+        for number, own, leg in zip(backtest.parts, backtest.legs, ledger.legs, strict=True)
     ]
     instruments = pd.DataFrame(lines).groupby(["symbol", "group"], as_index=False).sum()
     instruments = instruments.sort_values("net_return", ascending=False, kind="stable")
@@ -66,7 +66,7 @@ def risk_curves(found: Findings, traded: Sequence[tuple[PortfolioBacktest, Ledge
         changes = [
             np.bincount(
                 np.concatenate(backtest.places),
-                np.concatenate([np.diff(np.maximum(side * leg.leverage, 0), prepend=0) for leg in ledger.legs]),
+                np.concatenate([np.diff(_value_held(leg, side), prepend=0) for leg in ledger.legs]),
             )
             for backtest, ledger in traded
         ]
@@ -84,10 +84,21 @@ def _years(found: Findings, rows_per_year: float) -> float:
     return found.periods.span.years or len(found.net) / rows_per_year
 
 
-def _side(leverage: Floats) -> Floats:
-    """The side that each row's profit belongs to: that held into it, or for an entry that taken in it."""
-    before = np.append(0.0, leverage[:-1])
-    return np.sign(np.where(before != 0, before, leverage))
+def _by_side(backtest: Backtest, leg: Leg) -> dict[str, float]:
+    """A row's profit up to its open is the old position's, and the rest the new one's. They share its costs by size."""
+    venue, rows = backtest.venue, np.array(leg.rows)
+    old, new = (np.append(np.zeros(lag), leg.units)[: len(rows)] for lag in (2, 1))
+    fx = 1.0 if venue.series.fx is None else np.nan_to_num(venue.series.fx[rows])
+    overnight = backtest.rules.share(old * (venue.arrival_level(rows) - venue.level[rows - 1]) * fx)
+    share = np.divide(abs(old), abs(old) + abs(new), out=np.zeros(len(rows)), where=old != 0)
+    before = overnight - leg.carry - share * (leg.fees + leg.spread + leg.slippage)
+    sides = {"long": 1, "short": -1}
+    return {name: before @ (side * old > 0) + (leg.net - before) @ (side * new > 0) for name, side in sides.items()}
+
+
+def _value_held(leg: Leg, side: int) -> Floats:
+    """The side goes by the units, since a price may be below zero."""
+    return np.abs(leg.leverage) * (side * np.append(0.0, leg.units[:-1]) > 0)
 
 
 def _net_of(backtest: PortfolioBacktest, ledger: Ledger, instrument: int) -> Floats:

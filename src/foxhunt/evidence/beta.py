@@ -31,17 +31,26 @@ def count_bets(exposure: Floats) -> int:
     return int(np.sum((np.diff(side, prepend=0) != 0) & (side != 0)))
 
 
-def portfolio_bets(ledger: Ledger) -> float:
+def stances(ledger: Ledger) -> list[Floats]:
+    """The exposure that each instrument held. A portfolio's is as it was chosen, free of the wobble of its lots."""
+    if not ledger.parts:
+        return [ledger.exposure]
+    return [np.where(leg.exposure != 0, leg.target, 0.0) for leg in ledger.parts]
+
+
+def portfolio_bets(ledger: Ledger, moments: int = 1) -> float:
     """The mean instrument's bets, times the number of unrelated instruments that their profits amount to.
 
-    Twenty twins count as one, and no hedge counts as more instruments than there are.
+    Twenty twins count as one, and no hedge counts as more instruments than there are. Profits are set against each
+    other over runs of `moments`.
     """
-    legs, together = [leg for leg in ledger.legs if leg.exposure.any()], ledger.net @ ledger.net
-    if not legs:
+    bets = [count_bets(stance) for stance in stances(ledger) if stance.any()]
+    if not bets:
         return 0.0
-    apart = sum(np.sqrt(leg.net @ leg.net) for leg in legs) ** 2
-    unrelated = np.clip(apart / together, 1, len(legs)) if together else 1
-    return float(np.mean([count_bets(leg.exposure) for leg in legs]) * unrelated)
+    together = np.sum(np.add.reduceat(ledger.net, np.arange(0, len(ledger.net), moments)) ** 2)
+    apart = sum(np.sqrt(leg.net @ leg.net) for leg in ledger.legs) ** 2
+    unrelated = np.clip(apart / together, 1, len(bets)) if together else 1
+    return float(np.mean(bets) * unrelated)
 
 
 def effective_periods(returns: Floats) -> float:

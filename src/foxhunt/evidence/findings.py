@@ -21,6 +21,11 @@ from foxhunt.market.portfolio import AnyBacktest
 
 _KEPT_WHEN_LATE = 0.25
 _FROM_REVERSAL = 0.25
+_STAGGERED_BARS = 3
+"""In a period, where bars that end at different moments overlap."""
+
+Legs = list[tuple[Backtest, Leg]]
+"""One instrument's part in each fold."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +62,24 @@ def examine(
     """Measure the folds' ledgers as one test period. `trials` counts the tries on this data, this one included."""
     ledgers, first = [ledger for _, ledger in traded], traded[0][0]
     rows = np.concatenate([np.arange(ledger.rows.start, ledger.rows.stop) for ledger in ledgers])
-    periods = Periods.cut(len(rows), first.rules.grid.decide_every, measure(first.clock[rows], settings.annualise_days))
+    shortest = _shortest_period([backtest for backtest, _ in traded])
+    periods = Periods.cut(len(rows), shortest, measure(first.clock[rows], settings.annualise_days))
     net, drift = joined(ledgers, "net"), np.concatenate([beta_profit(*pair) for pair in traded])
     late = joined([one_row_late(*pair) for pair in traded], "net")
     net_sums, timing_sums = periods.sums(net), periods.sums(net - drift)
     # A constant position leaves only rounding errors, which must not be taken for evidence.
     timing_sums[np.abs(timing_sums) <= 1e-9 * periods.sums(np.abs(net))] = 0
-    bets = min(round(sum(map(portfolio_bets, ledgers))), round(effective_periods(timing_sums)))
+    bets = min(round(sum(portfolio_bets(x, shortest) for x in ledgers)), round(effective_periods(timing_sums)))
     tail = settings.tail(trials)
     profit, timing = (estimate(sums, bets, tail, settings.bootstrap_draws, rng) for sums in (net_sums, timing_sums))
     fades = timing.total > 0 and (late - drift).sum() < _KEPT_WHEN_LATE * timing.total
-    legs = [pair for backtest, ledger in traded for pair in zip(backtest.legs, ledger.legs, strict=True)]
-    ends = {id(leg.data): (leg.data, leg.rows.stop) for leg, _ in legs}
+    instruments = _by_instrument(traded)
+
+    def leaks_of(legs: Legs) -> list[Leak]:
+        last = legs[-1][0]
+        symbol = last.data.source.symbol if first.rules.sizing else ""
+        return [leak._replace(symbol=symbol) for leak in find_leaks(last.data, horizons, last.rows.stop)]
+
     return Findings(
         rows=rows,
         periods=periods,
@@ -82,13 +93,36 @@ def examine(
         bets=bets,
         ruined=bool(np.cumsum(net).min() <= -1),
         fades_when_late=bool(fades),
-        bounce=bool(fades and _lives_on_reversal(legs)),
-        leaks=strongest(parallel_map(lambda end: find_leaks(end[0], horizons, end[1]), ends.values())),
+        bounce=bool(fades and _lives_on_reversal(instruments)),
+        leaks=strongest(parallel_map(leaks_of, instruments)),
     )
 
 
-def _lives_on_reversal(legs: Sequence[tuple[Backtest, Leg]]) -> bool:
+def _shortest_period(backtests: Sequence[AnyBacktest]) -> int:
+    """In moments. Twins whose stamps differ show one move many times, which must not pass for separate results."""
+    if backtests[0].rules.sizing is None:
+        return backtests[0].rules.grid.decide_every
+    steps = join(np.diff(places) for backtest in backtests for places in backtest.places)
+    bar = round(np.median(steps)) if len(steps) else 1
+    return 1 if bar == 1 else _STAGGERED_BARS * bar
+
+
+def _by_instrument(traded: Sequence[tuple[AnyBacktest, Ledger]]) -> list[Legs]:
+    found: dict[int, Legs] = {}
+    for backtest, ledger in traded:
+        for leg, own in zip(backtest.legs, ledger.legs, strict=True):
+            found.setdefault(id(leg.data), []).append((leg, own))
+    return list(found.values())
+
+
+def _lives_on_reversal(instruments: Sequence[Legs]) -> bool:
     """Whether moves with no spread tend to undo the one before, and that explains much of what was foreseen."""
+    explained, foreseen = np.sum([_reversal(legs) for legs in instruments], 0)
+    return bool(explained > _FROM_REVERSAL * foreseen > 0)
+
+
+def _reversal(legs: Legs) -> tuple[float, float]:
+    """In mean moves: what an instrument's orders foresaw by the undoing of its last move, and what in all."""
     moves, targets = [], []
     for backtest, ledger in legs:
         bars, level, rows = backtest.data.bars, backtest.venue.level, np.array(backtest.rows)
@@ -96,7 +130,7 @@ def _lives_on_reversal(legs: Sequence[tuple[Backtest, Leg]]) -> bool:
             moves.append((level[rows] - level[np.maximum(rows - 1, 0)]) / (np.abs(np.diff(level)).mean() or 1))
             targets.append(ledger.target[:-1])
     if not moves:
-        return False
+        return 0.0, 0.0
     last, coming, target = join(own[:-1] for own in moves), join(own[1:] for own in moves), join(targets)
     slope = last @ coming / (last @ last) if last.any() else 0.0
-    return bool(slope < 0 and slope * (target @ last) > _FROM_REVERSAL * (target @ coming) > 0)
+    return min(slope, 0.0) * (target @ last), target @ coming

@@ -21,6 +21,8 @@ class Leak(NamedTuple):
     """What tracks the future: the column's "value", its "change", or its "distance from the price"."""
     horizon: int
     correlation: float
+    symbol: str = ""
+    """The instrument of a portfolio in which it was found."""
 
 
 def find_leaks(series: Series, horizons: Sequence[int], stop: int) -> list[Leak]:

@@ -45,8 +45,9 @@ def find_warnings(found: Findings, summary: dict[str, Any], exposure: Floats, si
 
 def _too_good(found: Findings, simulated: bool) -> Iterator[Notice]:
     for leak in found.leaks:
+        where = f" in {leak.symbol}" if leak.symbol else ""
         text = (
-            f'The column "{leak.column}" is a likely leak: its {leak.form} has a rank correlation of '
+            f'The column "{leak.column}" is a likely leak{where}: its {leak.form} has a rank correlation of '
             f"{leak.correlation:.2f} with the coming move over {counted(leak.horizon, 'row')}. Check that each "
             "value was known when its row closed."
         )
