@@ -1,6 +1,7 @@
 """Simple traders and stressed copies of the policy, all through the backtest that the policy used."""
 
 import numpy as np
+import pandas as pd
 
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats, Ints
@@ -50,9 +51,14 @@ def linear_forecast(portfolio: Portfolio, fold: Fold, observed: Observation, hor
 
 
 def ridge_exposure(portfolio: Portfolio, fold: Fold, observed: Observation, horizon: int, rows: Ints) -> Floats | None:
-    """In proportion to that forecast, with a whole lot at twice its usual size in training."""
-    fit = _ridge(portfolio, fold, observed, horizon)
-    return None if fit is None else np.clip(observed.x[rows] @ fit[0] / (2 * fit[1] or 1), -1, 1)
+    """In proportion to that forecast, with a whole lot at twice its usual size in training.
+
+    Each forecast is held for its `horizon`, beside the others that still run, so that their wiggles are not traded.
+    """
+    if (fit := _ridge(portfolio, fold, observed, horizon)) is None:
+        return None
+    forecast = pd.Series(observed.x[rows] @ fit[0] / (2 * fit[1] or 1)).groupby(portfolio.pool.instrument[rows])
+    return np.clip(forecast.rolling(horizon, 1).mean().to_numpy(), -1, 1)
 
 
 def _ridge(portfolio: Portfolio, fold: Fold, observed: Observation, horizon: int) -> tuple[np.ndarray, float] | None:

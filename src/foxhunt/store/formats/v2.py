@@ -101,7 +101,7 @@ _LEG = [place.removeprefix("account.") for place in v1.TENSORS["agent"].values()
 _PORTFOLIO_ACCOUNT = [
     *(f"legs.{name}" for name in _LEG),
     *v1.names("", "time fx volatility profit lot"),
-    *v1.names("meter.", "rows variance unrelated"),
+    *v1.names("meter.", "rows variance unrelated recent"),
     *(name.replace("risk.", "stops.") for name in _LEG if name.startswith("risk.")),
 ]
 
