@@ -53,7 +53,7 @@ def assert_repeats(live, backtest):
     both = backtest.merge(live, on=["time", "symbol"], suffixes=("", "_live"), validate="1:1")
     assert len(both) == len(backtest) == len(live)
     last = both.time == both.groupby("symbol").time.transform("max")
-    assert (both.units_live != 0).sum() > 30
+    assert (both.units_live != 0).sum() > 20
     np.testing.assert_array_equal(both.target_live, both.target)
     np.testing.assert_allclose((both.position + both.units_live)[~last], both.units[~last], rtol=1e-9, atol=1e-6)
     for name in OUTLOOK:

@@ -24,6 +24,9 @@ from foxhunt.data.settings import DataSettings, bar_size
 _SAME_SIZE = 1.25
 """Months differ in length, and so do days when the clocks change."""
 
+_SAME_MOVE = 0.05
+"""How far rounding may part the usual move of a close from that of its unadjusted price."""
+
 
 def read_panel(
     items: list[object],
@@ -105,6 +108,7 @@ def _cleaned(universe: Universe, groups: Mapping[str, list[str]], settings: Data
             if rows is None:
                 continue
             rows = _with_rolls(_with_unadjusted_filled(rows, own))
+            _require_adjusted_by_difference(rows)
             if settings.resample:
                 joined, rows = joined + len(rows), resample(rows, settings.resample, Notes())
         except (DataError, ConfigError) as error:
@@ -141,6 +145,19 @@ def _with_unadjusted_filled(rows: Rows, notes: Notes) -> Rows:
         return rows
     notes.count("missing_unadjusted", np.isnan(prices).sum())
     return rows.having(unadjusted=pd.Series(prices).ffill().fillna(pd.Series(rows.price())).to_numpy())
+
+
+def _require_adjusted_by_difference(rows: Rows) -> None:
+    """Prices that were scaled, as for splits and dividends, do not move by what a real unit earned."""
+    if "unadjusted" not in rows.columns:
+        return
+    real, adjusted = np.abs(np.diff(rows.columns["unadjusted"])), np.abs(np.diff(rows.price()))
+    moved = (real > 0) & (adjusted > 0)
+    if moved.any() and np.median(np.abs(np.log(adjusted[moved] / real[moved]))) > _SAME_MOVE:
+        raise DataError(
+            "the close and the unadjusted price move by different amounts, so the close is adjusted by a ratio, and "
+            "gives the right value by itself. Leave the other column out, as with --columns unadjusted=."
+        )
 
 
 def _with_rolls(rows: Rows) -> Rows:

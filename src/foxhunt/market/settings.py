@@ -43,7 +43,7 @@ class MarketSettings(Section):
     target_volatility: float | None = Field(None, gt=0, le=2)
     """The yearly volatility, as a share of capital, that a portfolio is sized for. By default 0.15."""
     buffer: float = Field(0.1, ge=0, lt=1)
-    """A portfolio leaves a position alone while it is within this many lots of its ideal size."""
+    """A portfolio leaves a position alone while it is this near its ideal, as a share of the largest exposure."""
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
