@@ -115,7 +115,7 @@ def test_a_preset_flag_replaces_the_sizes_in_a_runs_settings_but_not_the_users_o
 
 
 def test_the_demo_takes_a_settings_file_over_its_own_defaults(monkeypatch):
-    monkeypatch.setattr("foxhunt.api._train", lambda command, data, config, *_: config)
+    monkeypatch.setattr("foxhunt.api._train", lambda command, data, source, given, *_: configure(source, **given))
     given, plain = foxhunt.demo(config={"preset": "full", "market": {"fee_bps": 9}}), foxhunt.demo()
     assert (given.trader.width, given.market.fee_bps, given.market.slippage_bps) == (256, 9, 0)
     assert (plain.preset, plain.market.fee_bps) == ("quick", 2)

@@ -15,7 +15,7 @@ from foxhunt.data.describe import describe, fingerprint
 from foxhunt.data.load import load
 from foxhunt.data.panel import Spec
 from foxhunt.data.settings import DataSettings
-from foxhunt.data.views import between, to_frame
+from foxhunt.data.views import to_frame
 
 
 def universe(symbols=("AAPL", "C", "NA"), every="B", rows=80):
@@ -153,13 +153,13 @@ def test_between_cuts_all_instruments_at_the_same_moments():
     early = panel.between(panel.time[1], panel.time[4])
     assert (early.symbols, len(early.specs), len(early)) == (("AAPL", "C"), 2, 3 + 2)
     assert early.time.tolist() == panel.time[1:4].tolist()
-    assert between(panel.series[0], panel.time[70], None).bars.open.tolist() == panel.series[0].bars.open[70:].tolist()
+    assert panel.series[0].between(panel.time[70], None).bars.open.tolist() == panel.series[0].bars.open[70:].tolist()
 
 
 def test_back_adjusted_prices_may_be_zero_or_halve():
     close = np.array([0, 100, 100.1, 100, 100.2, 50.1, 50, 50.1, *np.linspace(50, 51, 72)])
     table = pd.DataFrame({"time": pd.bdate_range("2024-01-02", periods=80), "symbol": "CL", "close": close})
-    table["Unadjusted Close"] = [None, 70, None, 72, *[80] * 76]
+    table["Unadjusted Close"] = [None, 70, None, 72, *close[4:] + 30]
     panel = read(table)
     assert panel.series[0].price.tolist() == close.tolist()
     assert panel.series[0].unadjusted[:4].tolist() == [0, 70, 70, 72]

@@ -306,5 +306,5 @@ def test_any_count_of_horizons_traces_with_every_switch_off(horizons):
     settings = ForecasterSettings(horizons=horizons, **off, **bare)
     learner, members, data = forecaster.prepare(settings, *planted(), NO_BOUNDARY, FOLDS, 0, DEVICE, FEATURES.described)
     member = only(members)
-    health = jax.eval_shape(lambda data: learner.epoch(learner.start(member, data), member, data)[1], data)
+    health = jax.eval_shape(lambda *given: learner.epoch(learner.start(*given), *given)[1], member, data)
     assert health["validation_skill"].shape == health["tau"].shape[:1] == (len(horizons),)

@@ -12,6 +12,8 @@ from safetensors.numpy import load_file
 
 import foxhunt
 from foxhunt.config import read_toml
+from foxhunt.data.views import head
+from foxhunt.evidence.study.folder import Study
 from foxhunt.store.journal import Journal
 from foxhunt.store.tensors import named, save_tensors
 from foxhunt.training.trainer import Watcher
@@ -107,10 +109,11 @@ def test_a_stored_study_keeps_its_holdout_and_its_count(copy):
 
     settings = read_toml("run/config.toml")
     assert foxhunt.run("data.parquet", "run", config=settings, resume=True).summary == foxhunt.open_run("run").summary
-    del settings["holdout"]
-    second = foxhunt.run("data.parquet", "second", config=settings)
-    assert second.summary["trials"] == 2
-    assert second.decisions.row.max() + 1 == stored.decisions.row[0]
+    study, series = Study(".foxhunt-study"), foxhunt.load("data.parquet", config=settings)
+    first = study.holdout(series).first_row
+    assert first == stored.decisions.row[0]
+    (rival,) = study.rivals(study.begin(head(series, first), {"seed": 1}))
+    assert (rival.key, rival.verdict) == tuple(foxhunt.open_run("run").summary[name] for name in ("trial", "verdict"))
 
 
 def test_a_stored_sweep_is_resumed_with_nothing_left_to_run(copy, capsys):

@@ -93,9 +93,7 @@ def test_the_gradient_of_the_heads_diversity_reaches_the_trunk():
     network = Network(TraderSettings(), SHAPE, KEY)
     network = eqx.tree_at(lambda net: net.means.weight, network, jax.random.normal(KEY, network.means.weight.shape))
     x = jax.random.normal(KEY, (8, 6))
-    gradient = jax.jit(jax.grad(lambda net: losses.diversity(net.heads(x, net.trunk(x), SCALES), 0.1, jnp.ones(8))))(
-        network
-    )
+    gradient = jax.jit(jax.grad(lambda net: losses.diversity(net.heads(x, net.trunk(x), SCALES), jnp.ones(8))))(network)
     assert gradient.first.a.weight.any()
     assert gradient.gate.weight.any()
 

@@ -36,7 +36,9 @@ def targets(*, closing=False, hindsight=True, action=2):
     steps = Steps(jnp.array([0]), jnp.array([0.0]), jnp.array([action]), jnp.array([1]))
     learning = Values(jnp.array([[0.15, 0, -0.15]]), jnp.full((1, 3, 3), -1.0))
     following = Following(jnp.array([1]), jnp.zeros((1, 2)), learning)
-    found = targets_of(SETTINGS, data, member, steps, following, network, jnp.array([hindsight]), jnp.array([0.5]))
+    found = jax.jit(targets_of, static_argnums=0)(
+        SETTINGS, data, member, steps, following, network, jnp.array([hindsight]), jnp.array([0.5])
+    )
     return jax.tree.map(lambda leaf: np.asarray(leaf[0]), found)
 
 

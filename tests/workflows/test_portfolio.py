@@ -85,9 +85,9 @@ def test_a_sweep_with_a_holdout_counts_its_trials_and_keeps_the_rows_out(portfol
     for name, table in {"data": portfolio_run.data, **portfolio_run.tables}.items():
         table.to_parquet(files[name])
     basket = {"source": files["data"], "data": {name: files[name] for name in portfolio_run.tables}}
-    plan = {"settings": TINY_PORTFOLIO | {"holdout": 0.1}, "instruments": {"basket": basket}, "grid": {"seed": [0, 1]}}
+    plan = {"settings": TINY_PORTFOLIO | {"holdout": 0.02}, "instruments": {"basket": basket}, "grid": {"seed": [0, 1]}}
     (chosen,) = foxhunt.sweep(plan, tmp_path / "sweep").chosen
-    assert (chosen.summary["trials"], chosen.decisions.row.max()) == (2, 1349)
+    assert (chosen.summary["trials"], chosen.decisions.row.max()) == (2, 1469)
     main(
         [
             "predict",
@@ -100,7 +100,7 @@ def test_a_sweep_with_a_holdout_counts_its_trials_and_keeps_the_rows_out(portfol
             str(tmp_path / "h"),
         ]
     )
-    assert foxhunt.open_run(tmp_path / "h").decisions.row.unique().tolist() == list(range(1350, 1500))
+    assert foxhunt.open_run(tmp_path / "h").decisions.row.unique().tolist() == list(range(1470, 1500))
 
 
 def test_forecast_gives_the_forecasts_of_a_run(portfolio_run, tmp_path):

@@ -47,7 +47,9 @@ def instant(data: Data, time: RowOrTime, flag: str, *, after: bool = False) -> i
             moment += pd.Period(time).end_time.as_unit("us") - pd.Period(time).start_time + pd.Timedelta(1, "us")
         if data.zone is not None and moment.tz is None:
             moment = moment.tz_localize(data.zone)
-        zoned, value = moment.tz is not None, moment.as_unit("ns").value
+        # Nanoseconds reach only from 1677 to 2262.
+        earliest, latest = (pd.Timestamp(year, tz=moment.tz) for year in ("1700", "2200"))
+        zoned, value = moment.tz is not None, min(max(moment, earliest), latest).as_unit("ns").value
     except (ValueError, TypeError, AttributeError):
         raise ConfigError(f"{flag} is {time!r}, but must be a date or a time, such as 2025-06-01T09:30.") from None
     if data.zone is None and zoned:

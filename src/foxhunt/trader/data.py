@@ -52,7 +52,7 @@ def observe(data: TraderData, member: Member, rows: Array) -> Array:
 
 def labels_within(data: TraderData, part: Part, rows: Array, horizon: int) -> Array:
     """Labels belong to rows: only the end of the part masks more of them, never the end of an episode."""
-    return jnp.where(rows + horizon < part.stop[data.instrument[rows]], data.labels[rows], SKIP)
+    return jnp.where(rows + horizon < _own(data, part.stop, rows), data.labels[rows], SKIP)
 
 
 def allowed_values(
@@ -65,4 +65,13 @@ def allowed_values(
 
 def last_rows(data: TraderData, part: Part, rows: Array) -> Array:
     """The last row that a step may start from, in the instrument of each of `rows`."""
-    return part.steps[data.instrument[rows], 1] - 1
+    return _own(data, part.steps[:, 1], rows) - 1
+
+
+def moments(data: TraderData, part: Part, rows: Array) -> Array:
+    return rows if len(part.steps) == 1 else data.moment[rows]
+
+
+def _own(data: TraderData, by_instrument: Array, rows: Array) -> Array:
+    """One instrument needs no look-up, which would cost each update a kernel."""
+    return by_instrument[0] if len(by_instrument) == 1 else by_instrument[data.instrument[rows]]

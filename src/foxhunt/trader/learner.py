@@ -13,7 +13,7 @@ from jaxtyping import Array
 from foxhunt.nn import signal
 from foxhunt.nn.precision import Precision
 from foxhunt.trader import collector, health, losses, optimizer, replay, validation
-from foxhunt.trader.data import Member, TraderData, labels_within, observe
+from foxhunt.trader.data import Member, TraderData, labels_within, moments, observe
 from foxhunt.trader.network import Network, Shape, cap_weights, in_precision, new_directions
 from foxhunt.trader.policy import Values, acting_values, mean_values
 from foxhunt.trader.settings import TraderSettings
@@ -115,12 +115,12 @@ class TraderLearner:
         # Learn.
         target = in_precision(state.target, self.precision)
         targets = losses.targets_of(settings, data, member, batch, following, target, draws.hindsight, draws.next_tau)
-        mask = losses.bootstrap_mask(member, data.moment[batch.row], self.every, settings.heads)
+        mask = losses.bootstrap_mask(member, moments(data, member.train, batch.row), self.every, settings.heads)
         gradient, (td_error, figures) = jax.grad(losses.loss, 1, has_aux=True)(
             settings, online, member, x, batch, targets, weight, mask, draws.tau
         )
         rate, limit = self._learning_rate(state.step), _CLIP * usual["gradient_norm"]
-        network, moments, figures["gradient_norm"] = optimizer.descend(
+        network, adam, figures["gradient_norm"] = optimizer.descend(
             state.network, pull_back(gradient)[0], state.optimizer, rate, settings.weight_decay, limit
         )
         priority = (td_error + _PRIORITY_FLOOR * usual["td_error"]) ** settings.priority
@@ -137,7 +137,7 @@ class TraderLearner:
             network=network,
             directions=directions,
             target=optax.incremental_update(capped, state.target, settings.target_rate),  # type: ignore[arg-type]
-            optimizer=moments,
+            optimizer=adam,
             replay=replay.store(memory, steps, (2 * usual["td_error"]) ** settings.priority),
             episodes=collector.advance(
                 data, episodes, moves.after, member.train, self.every, settings.episode_length, draws.chance[2:]

@@ -25,6 +25,8 @@ def locate(parts: Int[Array, "parts 2"], place: Array) -> tuple[Array, Array]:
     >>> [found.tolist() for found in locate(jnp.array([[5, 7], [9, 9], [20, 30]]), jnp.array([0, 1, 2]))]
     [[5, 6, 20], [0, 0, 2]]
     """
+    if len(parts) == 1:
+        return place + parts[0, 0], jnp.zeros_like(place)
     ends = jnp.cumsum(parts[:, 1] - parts[:, 0])
     part = (place[..., None] >= ends[:-1]).sum(-1, dtype=jnp.int32)
     return place + (parts[:, 1] - ends)[part], part
