@@ -42,7 +42,8 @@ def period(data: D, start: str | None, end: str | None) -> D:
 def instant(data: Data, time: RowOrTime, flag: str, *, after: bool = False) -> int:
     """`time` as `data.time` counts it, or the first instant `after` the year, day or second that it spells."""
     try:
-        moment = pd.Timestamp(time)
+        if (moment := pd.Timestamp(time)) is pd.NaT:
+            raise ValueError(time)
         if after:
             moment += pd.Period(time).end_time.as_unit("us") - pd.Period(time).start_time + pd.Timedelta(1, "us")
         if data.zone is not None and moment.tz is None:
