@@ -87,14 +87,14 @@ if __name__ == "__main__":
     ).given(none)
     (trained,), data = committee.fit(training_set, Trainer(cpu)), training_set.data
     ours, most = time.perf_counter() - began, expected(best.target[fold.test])
-    cost = touch_cost(data.transitions.seen.cost) * data.unit
+    cost = touch_cost(data.transitions.seen.cost) * data.inverse_volatility
     raw = raw_inputs(observed.x, none[0], cost)
     values = committee.opinions(config.trader, trained, raw[fold.test], cpu[0]).values
-    target = Backtest(venue, fold.test, 1.0).trade(choose, (values, data.unit[fold.test])).target
+    target = Backtest(venue, fold.test, 1.0).trade(choose, (values, data.inverse_volatility[fold.test])).target
     print(f"foxhunt: {expected(target) / most:.0%} of the best after {ours:.0f} s")
 
     inputs, levels = standardise(raw, trained.scales, np), list(rules.grid.levels)
-    env = ScaledMarket(inputs, data.transitions.move * data.unit, cost, levels, fold.train.stop - 2)
+    env = ScaledMarket(inputs, data.transitions.move * data.inverse_volatility, cost, levels, fold.train.stop - 2)
     agent = QRDQN(
         "MlpPolicy",
         env,
