@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_MOST_FOR_SLICES = 8
+"""More threads than this would only wait for the interpreter's lock."""
+
 
 def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -17,6 +20,16 @@ def parallel_map(function: Callable[..., T], *arguments: Iterable[Any], threads:
     """`map`, on a thread for each core."""
     with workers(threads) as pool:
         return list(pool.map(function, *arguments))
+
+
+def map_slices(function: Callable[[slice], T], rows: range, size: int) -> Iterator[T]:
+    """`function` of `rows` in slices of `size`, in order, on several threads.
+
+    >>> list(map_slices(lambda part: sum(range(10)[part]), range(1, 6), 2))
+    [3, 7, 5]
+    """
+    with workers(min(cpu_cores(), _MOST_FOR_SLICES)) as pool:
+        yield from pool.map(function, (slice(first, min(first + size, rows.stop)) for first in rows[::size]))
 
 
 @contextmanager

@@ -27,24 +27,31 @@ class LinearModel(NamedTuple):
         if not len(train) or not len(validation):
             return best
         train, validation = (rows[:: -(-len(rows) // _MOST_ROWS)] for rows in (train, validation))
-        mean, scale = x[train].mean(0), np.maximum(x[train].std(0), 1e-3)
-        standard = np.vstack([((x[train] - mean) / scale).T, np.ones(len(train), np.float32)])
-        truth = classes[train] == np.arange(3)[:, None]
+        seen, checked, truth = x[train], x[validation], classes[train] == np.arange(3)[:, None]
+        mean, scale = seen.mean(0), np.maximum(seen.std(0), 1e-3)
+        standard = np.column_stack([(seen - mean) / scale, np.ones(len(train), np.float32)])
+        power, axes = np.linalg.eigh((standard.T @ standard).astype(float) / len(train))
+        curvature = np.outer(frequencies * (1 - frequencies), np.maximum(power, 0))
 
         def objective(flat: NDArray, ridge: float) -> tuple[float, NDArray]:
-            log_p = log_softmax(flat.reshape(3, -1).astype(np.float32) @ standard + prior[:, None], 0)
+            """In coordinates along which it curves about equally, so that a few steps find its minimum."""
+            unit = (curvature + ridge) ** -0.5
+            along = flat.reshape(3, -1) * unit
+            log_p = log_softmax((along @ axes.T).astype(np.float32) @ standard.T + prior[:, None], 0)
             loss = -(log_p * truth).sum(dtype=np.float64) / len(train)
-            gradient = (np.exp(log_p) - truth) @ standard.T / len(train)
-            return loss + ridge * flat @ flat / 2, gradient.ravel() + ridge * flat
+            gradient = (np.exp(log_p) - truth) @ standard @ axes / len(train)
+            return loss + ridge * (along**2).sum() / 2, ((gradient + ridge * along) * unit).ravel()
 
         def validation_loss(model: Self) -> float:
-            given = model.predict(x, validation)[np.arange(len(validation)), classes[validation]]
+            given = model._probabilities(checked)[np.arange(len(validation)), classes[validation]]
             return float(-np.log(given + 1e-12).mean(dtype=np.float64))
 
-        flat, least = np.zeros(3 * (inputs + 1)), validation_loss(best)
+        along, least = np.zeros_like(curvature), validation_loss(best)
         for ridge in _RIDGES:
-            flat = minimize(objective, flat, (ridge,), "L-BFGS-B", True, options={"maxiter": 60, "ftol": 1e-6}).x
-            solved = flat.reshape(3, -1).astype(np.float32)
+            start = (along * np.sqrt(curvature + ridge)).ravel()
+            flat = minimize(objective, start, (ridge,), "L-BFGS-B", True, options={"maxiter": 60, "ftol": 1e-6}).x
+            along = flat.reshape(3, -1) / np.sqrt(curvature + ridge)
+            solved = (along @ axes.T).astype(np.float32)
             weights = solved[:, :-1] / scale
             model = cls(weights, prior + solved[:, -1] - weights @ mean)
             if (loss := validation_loss(model)) > least:
@@ -57,5 +64,8 @@ class LinearModel(NamedTuple):
         out = np.empty((len(rows), 3), np.float32)
         for first in range(0, len(rows), _MOST_ROWS):
             part = slice(first, first + _MOST_ROWS)
-            out[part] = np.exp(log_softmax(self.weights @ x[rows[part]].T + self.intercept[:, None], 0)).T
+            out[part] = self._probabilities(x[rows[part]])
         return out
+
+    def _probabilities(self, x: NDArray) -> NDArray[np.float32]:
+        return np.exp(log_softmax(self.weights @ x.T + self.intercept[:, None], 0)).T

@@ -5,12 +5,12 @@ that seem to pay for their costs. So the weights from the inputs to the expected
 wide as the training rows' evidence, and no wider.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from foxhunt.core.threads import map_slices
 from foxhunt.data.series import Floats, Ints
 from foxhunt.trader.direction import Strategies, best_direction
 from foxhunt.trader.inputs import LEAST_COST, Scales, forecast_parts, raw_inputs, standardise
@@ -18,7 +18,7 @@ from foxhunt.trader.settings import TraderSettings
 
 _LEAST_FEATURE_SPREAD = 0.05
 _LEAST_FORECAST_SPREAD = 1e-4
-_CHUNK = 2**16
+_CHUNK = 2**13
 _LEEWAY = 5.0
 """Prior variance of the best input's weight about the common direction, in squared standard errors."""
 _STRICTER = 1.1
@@ -62,33 +62,38 @@ def find_scales(
     are rows apart, and a portfolio's instruments share much of theirs.
     """
     rows, bar = len(move), settings.relevance
-    starts = np.split(blocks, np.arange(0, len(blocks), max(1, _CHUNK // round(rows / len(blocks))))[1:])
-    parts = [slice(*ends) for ends in pairwise([*(own[0] for own in starts), rows])]
 
     def raw(part: slice | Ints) -> Floats:
         return raw_inputs(features[part], forecasts[part], cost[part]).astype(np.float64)
 
-    mean = np.asarray(sum(raw(part).sum(0) for part in parts)) / rows
+    mean = np.asarray(sum(map_slices(lambda part: raw(part).sum(0), range(rows), _CHUNK))) / rows
     if pooled is not None:
         # No trend means no position. Centred, an input would bet against whatever its mean was in training.
         mean[np.flatnonzero(pooled.signed)] = 0
-    spread = np.sqrt(sum(((raw(part) - mean) ** 2).sum(0) for part in parts) / rows)
+    spread = np.sqrt(sum(map_slices(lambda part: ((raw(part) - mean) ** 2).sum(0), range(rows), _CHUNK)) / rows)
     is_forecast = np.repeat([False, True, False], [features.shape[1], forecasts.shape[1], 1])
     spread = np.maximum(spread, np.where(is_forecast, _LEAST_FORECAST_SPREAD, _LEAST_FEATURE_SPREAD))
     scales = Scales(mean, spread, None, None, max(cost.mean() + holding.mean(), LEAST_COST))
 
-    count = len(spread) + 1
-    gram, link, noise = np.zeros((count, count)), np.zeros(count), np.full(count, 1e-30)
-    profits, turnover = [], np.zeros((count, count))
-    for part, own in zip(parts, starts, strict=True):
-        x = np.pad(standardise(raw(part), scales, np), ((0, 0), (0, 1)), constant_values=1)
-        sums = np.add.reduceat(x * move[part, None], own - part.start)
-        gram, link, noise = gram + x.T @ x, link + sums.sum(0), noise + (sums**2).sum(0)
-        if pooled is not None:
-            earned = np.clip(move[part], -_LARGEST_MOVE, _LARGEST_MOVE) * pooled.size[part]
-            profits.append(np.add.reduceat(x * earned[:, None], own - part.start))
-            change = (x[:, :-1] - standardise(raw(pooled.earlier[part]), scales, np)) * pooled.size[part, None] / LAG
-            turnover[:-1, :-1] += (change * cost[part, None]).T @ change
+    def standard(part: slice | Ints) -> Floats:
+        return np.pad(standardise(raw(part), scales, np), ((0, 0), (0, 1)), constant_values=1)
+
+    def sums_of(some: slice) -> tuple[Floats, ...]:
+        """Over `some` of the blocks: the Gram matrix, the link, its noise, the turnover and each block's profits."""
+        part = slice(blocks[some.start], blocks[some.stop] if some.stop < len(blocks) else rows)
+        x, firsts = standard(part), blocks[some] - part.start
+        links = np.add.reduceat(x * move[part, None], firsts)
+        plain = (x.T @ x, links.sum(0), (links**2).sum(0))
+        if pooled is None:
+            return *plain, np.zeros(()), np.zeros(())
+        earned = np.clip(move[part], -_LARGEST_MOVE, _LARGEST_MOVE) * pooled.size[part]
+        change = (x - standard(pooled.earlier[part])) * pooled.size[part, None] / LAG
+        return *plain, (change * cost[part, None]).T @ change, np.add.reduceat(x * earned[:, None], firsts)
+
+    count, at_once = len(spread) + 1, max(1, _CHUNK // round(rows / len(blocks)))
+    *sums, profits = zip(*map_slices(sums_of, range(len(blocks)), at_once), strict=True)
+    gram, link, noise, turnover = (np.asarray(sum(each)) for each in sums)
+    noise += 1e-30
 
     one_way, (near, pointing), first = np.zeros(count, bool), forecast_parts(forecasts.shape[1]), features.shape[1]
     one_way[first : first + pointing] = True

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foxhunt.core.threads import map_slices
 from foxhunt.data.series import Floats
 from foxhunt.features.feature import Feature
 from foxhunt.features.feature_set import WARM_UP
@@ -109,17 +110,20 @@ def _fit(
 
 def _moments(terms: Terms, x: np.ndarray, move: Floats) -> tuple[Floats, Floats, Floats]:
     """The terms' sums of products with each other and with `move`, and the variance of the latter."""
-    count = len(terms.gate)
-    gram, link, variance = np.zeros((count, count)), np.zeros((count, *move.shape[1:])), 0.0
-    for first in range(0, len(x), _CHUNK):
-        values, part = terms.columns(x[first : first + _CHUNK]), move[first : first + _CHUNK].astype(np.float32)
-        gram, link, variance = gram + values @ values.T, link + values @ part, variance + values**2 @ part**2
-    return gram, link, np.asarray(variance, float)
+
+    def own(part: slice) -> tuple[np.ndarray, ...]:
+        values, moves = terms.columns(x[part]), move[part].astype(np.float32)
+        return values @ values.T, values @ moves, values**2 @ moves**2
+
+    gram, link, variance = (
+        np.sum(each, 0, float) for each in zip(*map_slices(own, range(len(x)), _CHUNK), strict=True)
+    )
+    return gram, link, variance
 
 
 def _expected(found: Found, x: np.ndarray) -> Floats:
-    chunks = (x[first : first + _CHUNK] for first in range(0, len(x), _CHUNK))
-    return np.concatenate([found.weights.astype(np.float32) @ found.terms.columns(chunk) for chunk in chunks])
+    weights = found.weights.astype(np.float32)
+    return np.concatenate([*map_slices(lambda part: weights @ found.terms.columns(x[part]), range(len(x)), _CHUNK)])
 
 
 def _as_model(settings: ForecasterSettings, found: Found, x: np.ndarray, move: Floats) -> Sparse:

@@ -1,12 +1,14 @@
 """Scoring every possible term at once, from sums over the bins of each feature, to draw up a shortlist."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
 
+from foxhunt.core.threads import map_slices, parallel_map
 from foxhunt.data.series import Floats
 from foxhunt.features.feature import Feature
 from foxhunt.forecaster.sparse.terms import CONSTANT, Terms
@@ -14,7 +16,7 @@ from foxhunt.forecaster.sparse.terms import CONSTANT, Terms
 _QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)
 _CALENDAR_BINS = 144
 _SAMPLE = 20_000
-_CHUNK = 16_384
+_CHUNK = 8192
 _SHORTLIST = 160
 _STEPS = 5
 """How many independent tests a feature's steps amount to. Its stretches with two ends count as twice its bins."""
@@ -51,25 +53,31 @@ class Search:
         self.columns = np.array([gate for gate in self.gates if not features[gate].calendar], np.intp)
         centres = sample.mean(0) * [feature.sign > 0 for feature in features]
         self.carriers, self.centres = np.append(self.columns, CONSTANT), np.append(centres[self.columns], 0)
-        self.edges = [_edges(sample[:, gate], features[gate].calendar) for gate in self.gates]
+        ordered = np.sort(sample.T)
+        self.edges = [_edges(ordered[gate], features[gate].calendar) for gate in self.gates]
         self.firsts = np.cumsum([0, *(len(edges) - 1 for edges in self.edges)])
-        self.bins = np.empty((len(x), len(self.gates)), np.int16)
-        for place, (gate, edges) in enumerate(zip(self.gates, self.edges, strict=True)):
-            self.bins[:, place] = self.firsts[place] + edges.searchsorted(x[:, gate]) - 1
+        self.bins = np.concatenate([*map_slices(self._bins, range(len(x)), _CHUNK)])
+
+    def _bins(self, part: slice) -> np.ndarray:
+        """For each row and gate, the bin that it falls in. Bins are numbered through all the gates."""
+        gated = zip(self.x[part].T[self.gates], self.edges, strict=True)
+        own = np.array([(values > edges[1:-1, None]).sum(0, np.uint8) for values, edges in gated])
+        return np.add(own.T, self.firsts[:-1], dtype=np.int16, order="C")
 
     def sums(self, rows: range, value: Floats, power: int) -> Sums:
         """Of `value` times each carrier to this `power`, over `rows`."""
-        count, gates = len(self.carriers), len(self.gates)
-        total = Sums(np.zeros((self.firsts[-1], count)), np.zeros((count, count)))
-        for first in rows[::_CHUNK]:
-            part = slice(first, min(first + _CHUNK, rows.stop))
-            carried = np.pad(self.x[part][:, self.columns], ((0, 0), (0, 1)), constant_values=1)
-            carried = (carried - self.centres.astype(np.float32)) ** power
+
+        def own(part: slice) -> Sums:
+            carried = self.x[part].take(self.carriers, 1)
+            carried[:, -1] = 1
+            carried -= self.centres.astype(np.float32)
+            carried **= power
             weighted, bins = carried * value[part, None].astype(np.float32), self.bins[part].ravel()
-            starts = gates * np.arange(len(carried) + 1)
+            starts = len(self.gates) * np.arange(len(carried) + 1, dtype=np.int32)
             member = csc_array((np.ones(len(bins), np.float32), bins, starts), (self.firsts[-1], len(carried)))
-            total += Sums(member @ weighted, carried.T @ weighted)
-        return total
+            return Sums((member @ weighted).astype(float), (carried.T @ weighted).astype(float))
+
+        return reduce(add, map_slices(own, rows, _CHUNK))
 
     def shortlist(self, link: Sums, noise: Sums) -> Shortlist:
         """The terms with the most evidence. `link` sums the moves, and `noise` their variances, with power 2."""
@@ -83,30 +91,35 @@ class Search:
         lists = [
             Shortlist(alone, np.full(count, count), t[-1]),
             Shortlist(products, np.full(len(one), len(one)), t[one, other]),
-            *(self._best_steps(place, link.by_bin, noise.by_bin) for place in range(len(self.gates))),
+            *parallel_map(partial(self._best_steps, link.by_bin, noise.by_bin), range(len(self.gates))),
         ]
         return best_of(lists, _SHORTLIST)
 
-    def _best_steps(self, place: int, link: np.ndarray, noise: np.ndarray) -> Shortlist:
+    def _best_steps(self, link: np.ndarray, noise: np.ndarray, place: int) -> Shortlist:
         """For each carrier, the best stretch of one gate's bins: to keep, to leave out, or to set against the rest."""
         own, edges, count = slice(*self.firsts[place : place + 2]), self.edges[place], len(self.carriers)
         low, high = _stretches(len(edges) - 1)
-        link, noise = (np.pad(sums[own].cumsum(0), ((1, 0), (0, 0))).astype(np.float32) for sums in (link, noise))
-        within, share = link[high] - link[low], (noise[high] - noise[low]) / (noise[-1] + 1e-30)
-        links = np.stack([within, link[-1] - within, within - share * link[-1]])
-        squares = links**2 / (noise[-1] * (np.stack([share, 1 - share, share * (1 - share)]) + 1e-5) + 1e-30)
-
+        link, noise = (np.vstack([np.zeros(count), sums[own].cumsum(0)]).T for sums in (link, noise))
+        total = noise[:, -1:] + 1e-30
+        link, noise = (link / np.sqrt(total)).astype(np.float32), (noise / total).astype(np.float32)
+        within, share = (sums.take(high, 1) - sums.take(low, 1) for sums in (link, noise))
         tests = len(self.gates) * np.where(low == 0, _STEPS, 2 * len(edges))
+        chance = 2 * np.log(tests, dtype=np.float32)
+        lead = (within - share * link[:, -1:]) ** 2 / (share * (1 - share) + 1e-5) - chance
+
         # A gate must make a difference itself, or one good carrier would pass behind any that is nearly always open.
-        squares[:2] *= squares[2] > 2 * np.log(tests[:, None]) + _LEAST_DIFFERENCE
-        rivals = tests[:, None] * np.where(self.carriers == CONSTANT, 1, count)
-        best = (squares - 2 * np.log(rivals, dtype=np.float32)).reshape(-1, count).argmax(0)
-        (kind, stretch), each = np.divmod(best, len(low)), np.arange(count)
-        outside = np.choose(kind, [0, 1, -share[stretch, each]])
+        kinds, at = np.full(lead.shape, 2, np.int8), np.divmod(np.flatnonzero(lead > _LEAST_DIFFERENCE), len(low))
+        kept, left = within[at] ** 2 / (share[at] + 1e-5), (link[at[0], -1] - within[at]) ** 2 / (1 - share[at] + 1e-5)
+        leads = np.stack([kept - chance[at[1]], left - chance[at[1]], lead[at]])
+        kinds[at], lead[at] = leads.argmax(0), leads.max(0)
+        stretch, each = lead.argmax(1), np.arange(count)
+        kind = kinds[each, stretch]
+        outside = np.choose(kind, [0, 1, -share[each, stretch]])
         gate = {"gate": self.gates[place], "low": edges[low[stretch]], "high": edges[high[stretch]]}
         inside = np.choose(kind, [1, 0, 1 + outside])
         terms = Terms.of(carrier=self.carriers, centre=self.centres, **gate, inside=inside, outside=outside)
-        return Shortlist(terms, rivals[stretch, each], np.sqrt(squares[kind, stretch, each]))
+        rivals = tests[stretch] * np.where(self.carriers == CONSTANT, 1, count)
+        return Shortlist(terms, rivals, np.sqrt(np.maximum(lead[each, stretch] + chance[stretch], 0)))
 
 
 def best_of(lists: Sequence[Shortlist], count: int) -> Shortlist:
@@ -115,13 +128,13 @@ def best_of(lists: Sequence[Shortlist], count: int) -> Shortlist:
     return Shortlist(Terms.joined(*(each.terms for each in lists)).take(best), rivals[best], t[best])
 
 
-def _edges(sample: np.ndarray, calendar: bool) -> np.ndarray:
+def _edges(ordered: np.ndarray, calendar: bool) -> np.ndarray:
     """Each lies halfway between two values that occur, so that rounding does not decide which side one is on."""
-    values = np.unique(sample)
+    values = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     if calendar:
         cuts = np.arange(0, len(values), -(-len(values) // _CALENDAR_BINS))[1:]
     else:
-        cuts = np.unique(np.clip(values.searchsorted(np.quantile(sample, _QUANTILES)), 1, len(values) - 1))
+        cuts = np.unique(np.clip(values.searchsorted(np.quantile(ordered, _QUANTILES)), 1, len(values) - 1))
     return np.concatenate([[-_FAR], (values[cuts - 1] + values[cuts]) / 2, [_FAR]]).astype(np.float32)
 
 
