@@ -48,7 +48,8 @@ class Trained(Watcher):
 
     def epoch(self, stage, done, epochs, health, group, states):
         self.health.append(health)
-        self.state = jax.tree.map(lambda leaf: leaf[0], states())
+        if done < epochs:
+            self.state = jax.tree.map(lambda leaf: leaf[0], states())
 
 
 def share_of_the_best(market, cost):

@@ -15,6 +15,7 @@ from markets import TINY
 import foxhunt
 from foxhunt.store.folder import claim
 from foxhunt.store.journal import Journal
+from foxhunt.store.tensors import read_tensors
 
 EAGER = TINY | {"checkpoint_seconds": 0}
 
@@ -74,6 +75,18 @@ def test_a_signal_saves_the_epoch_under_way_and_stops(bars_run, tmp_path, monkey
     trained = epochs_trained(monkeypatch)
     assert_resumes_to(bars_run, tmp_path / "run")
     assert trained == [("trader", 4), ("trader", 5)]
+
+
+def test_a_finished_stage_keeps_only_its_result_and_resumes_from_that(bars_run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        after_epoch(patch, "trader", 5, lambda: os.kill(os.getpid(), signal.SIGINT))
+        foxhunt.run(bars_run.data, tmp_path / "run", config=TINY)
+    for stage, result in (("forecaster", "best."), ("trader", "kept.network.")):
+        names = read_tensors(tmp_path / "run" / "checkpoint" / f"{stage}.safetensors").tensors
+        assert names and all(name.startswith(result) for name in names)
+    trained = epochs_trained(monkeypatch)
+    assert_resumes_to(bars_run, tmp_path / "run")
+    assert trained == []
 
 
 def test_a_full_disk_leaves_the_last_good_checkpoint(bars_run, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 from foxhunt.core.errors import StoreError
 from foxhunt.core.files import write_bytes, writing
 from foxhunt.core.stopping import catching_signals
-from foxhunt.store.tensors import as_tree, named, read_tensors, save_tensors
+from foxhunt.store.tensors import as_tree, named, present_in, read_tensors, save_tensors
 from foxhunt.training.compilation import Health
 from foxhunt.training.trainer import Watcher
 
@@ -33,6 +33,8 @@ class Journal(Watcher):
             return None
         try:
             file = read_tensors(self._checkpoint(stage))
+            if file.facts.get("finished"):
+                like = present_in(file, like, stage)
             return file.facts["epoch"], file.facts["group"], as_tree(file, like, stage)
         except StoreError as error:
             raise StoreError(f"{error} Delete it to train the {stage} from the start.") from None
@@ -58,7 +60,8 @@ class Journal(Watcher):
         self._progress.epoch(stage, done, epochs, health, group, states)
         stopping = self._stop is not None
         if stopping or done == epochs or time.monotonic() - self._saved_at >= self._interval:
-            save_tensors(self._checkpoint(stage), named(states(), stage), {"epoch": done, "group": group})
+            facts = {"epoch": done, "group": group, "finished": done == epochs}
+            save_tensors(self._checkpoint(stage), named(states(), stage), facts)
             self._saved_at = time.monotonic()
             self._unsaved = done < epochs and self._stop is None
         if self._stop is not None and not self._unsaved:

@@ -81,6 +81,13 @@ def as_tree(file: TensorFile, like: PyTree, kind: str) -> PyTree:
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
+def present_in(file: TensorFile, like: PyTree, kind: str) -> PyTree:
+    """`like` with None for each tensor that the file's format names but the file does not hold."""
+    pairs = zip(stored_names(like, kind, file.version), jax.tree.leaves(like), strict=True)
+    leaves = [None if name and name not in file.tensors else leaf for name, leaf in pairs]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
 def _fresh(leaf: np.ndarray | jax.ShapeDtypeStruct) -> np.ndarray:
     return np.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 

@@ -27,7 +27,10 @@ class Watcher:
     def epoch(
         self, stage: str, done: int, epochs: int, health: Health, group: int, states: Callable[[], PyTree]
     ) -> None:
-        """An epoch ended well. Arrays have a leading axis of members; `states()` fetches them to the host."""
+        """An epoch ended well. Arrays have a leading axis of members; `states()` fetches them to the host.
+
+        After the last epoch, a state has None for every array that is no part of the result.
+        """
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ class Trainer:
         for number in range(done + 1, learner.epochs + 1):
             health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
             _require_finite(stage, number, health)
+            if number == learner.epochs:
+                states = [_only_result(learner, state) for state in states]
             self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
         return gather([learner.result(state) for state in states])
 
@@ -107,6 +112,11 @@ class Trainer:
 
 def _count(members: PyTree) -> int:
     return len(jax.tree.leaves(members)[0])
+
+
+def _only_result(learner: Learner, state: PyTree) -> PyTree:
+    kept = set(map(id, jax.tree.leaves(learner.result(state))))
+    return jax.tree.map(lambda leaf: leaf if id(leaf) in kept else None, state)
 
 
 def _require_finite(stage: str, epoch: int, health: Health) -> None:

@@ -114,15 +114,14 @@ class Job:
             mirrored, device = described if self.series.kind == "book" else (), self.devices[0]
             prepared = ensemble.prepare(settings, *market, self.trained, self.config.seed, device, mirrored, split)
             trainer.precompile(*(prepared.awaiting_sparse(len(with_terms)) if with_terms else prepared))
-            if training_set := self._outline_traders() if self.command == "run" else None:
-                trainer.precompile(*training_set)
-            release_memory()
+            traders = meanwhile.submit(self._outline_traders, trainer)
             linear = meanwhile.submit(fit_linear, settings, *market, self.folds, split)
-            ahead = [meanwhile.submit(step) for step in (self._check_data, partial(self._rehearse, training_set))]
+            ahead = [meanwhile.submit(step) for step in (self._check_data, lambda: self._rehearse(traders.result()))]
 
             ensembles = ensemble.train(prepared, trainer, list(sparse)[::-1])
             del prepared
             forecasts = parallel_map(self._forecast, ensembles, self.trained)
+            training_set = traders.result()
             release_memory()
             models = self._fit_traders(training_set, ensembles, forecasts, trainer) if training_set else []
             self._linear = linear.result()
@@ -152,10 +151,16 @@ class Job:
             traders = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), committee.blank(trader, shape))
             committee.opinions(trader, traders, np.zeros((1, shape.inputs)), device)
 
-    def _outline_traders(self) -> TrainingSet:
+    def _outline_traders(self, trainer: Trainer) -> TrainingSet | None:
+        """Lay out what they will train on, and start compiling them."""
+        if self.command != "run":
+            return None
         config, seen = self.config, (self.portfolio, self.features, self.observed)
         width = forecast_width(config.forecaster, config.trader, self.features)
-        return outline(config.trader, *seen, width, self.trained, config.seed, self.precision)
+        training_set = outline(config.trader, *seen, width, self.trained, config.seed, self.precision)
+        trainer.precompile(*training_set)
+        release_memory()
+        return training_set
 
     def _fit_traders(
         self, training_set: TrainingSet, ensembles: list[Ensemble], forecasts: list[Forecast], trainer: Trainer

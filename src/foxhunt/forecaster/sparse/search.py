@@ -56,7 +56,10 @@ class Search:
         ordered = np.sort(sample.T)
         self.edges = [_edges(ordered[gate], features[gate].calendar) for gate in self.gates]
         self.firsts = np.cumsum([0, *(len(edges) - 1 for edges in self.edges)])
-        self.bins = np.concatenate([*map_slices(self._bins, range(len(x)), _CHUNK)])
+        self.bins = np.concatenate([*map_slices(self._bins, range(len(x)), 4 * _CHUNK)])
+        sizes = np.diff(self.firsts)
+        self.alike = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
+        """The places of gates with equally many bins, which are scored together."""
 
     def _bins(self, part: slice) -> np.ndarray:
         """For each row and gate, the bin that it falls in. Bins are numbered through all the gates."""
@@ -91,19 +94,20 @@ class Search:
         lists = [
             Shortlist(alone, np.full(count, count), t[-1]),
             Shortlist(products, np.full(len(one), len(one)), t[one, other]),
-            *parallel_map(partial(self._best_steps, link.by_bin, noise.by_bin), range(len(self.gates))),
+            *parallel_map(partial(self._best_steps, link.by_bin, noise.by_bin), self.alike),
         ]
         return best_of(lists, _SHORTLIST)
 
-    def _best_steps(self, link: np.ndarray, noise: np.ndarray, place: int) -> Shortlist:
-        """For each carrier, the best stretch of one gate's bins: to keep, to leave out, or to set against the rest."""
-        own, edges, count = slice(*self.firsts[place : place + 2]), self.edges[place], len(self.carriers)
-        low, high = _stretches(len(edges) - 1)
-        link, noise = (np.vstack([np.zeros(count), sums[own].cumsum(0)]).T for sums in (link, noise))
+    def _best_steps(self, link: np.ndarray, noise: np.ndarray, places: np.ndarray) -> Shortlist:
+        """For each gate and carrier, the best stretch of bins: to keep, to leave out, or to set against the rest."""
+        edges, count = np.array([self.edges[place] for place in places]), len(self.carriers)
+        bins = edges.shape[1] - 1
+        own, (low, high) = self.firsts[places, None] + np.arange(bins), _stretches(bins)
+        link, noise = (np.pad(np.vstack(sums[own].cumsum(1).mT), ((0, 0), (1, 0))) for sums in (link, noise))
         total = noise[:, -1:] + 1e-30
         link, noise = (link / np.sqrt(total)).astype(np.float32), (noise / total).astype(np.float32)
         within, share = (sums.take(high, 1) - sums.take(low, 1) for sums in (link, noise))
-        tests = len(self.gates) * np.where(low == 0, _STEPS, 2 * len(edges))
+        tests = len(self.gates) * np.where(low == 0, _STEPS, 2 * (bins + 1))
         chance = 2 * np.log(tests, dtype=np.float32)
         lead = (within - share * link[:, -1:]) ** 2 / (share * (1 - share) + 1e-5) - chance
 
@@ -112,13 +116,17 @@ class Search:
         kept, left = within[at] ** 2 / (share[at] + 1e-5), (link[at[0], -1] - within[at]) ** 2 / (1 - share[at] + 1e-5)
         leads = np.stack([kept - chance[at[1]], left - chance[at[1]], lead[at]])
         kinds[at], lead[at] = leads.argmax(0), leads.max(0)
-        stretch, each = lead.argmax(1), np.arange(count)
-        kind = kinds[each, stretch]
+        stretch, each = lead.argmax(1), np.arange(len(lead))
+        kind, (of, by) = kinds[each, stretch], np.divmod(each, count)
         outside = np.choose(kind, [0, 1, -share[each, stretch]])
-        gate = {"gate": self.gates[place], "low": edges[low[stretch]], "high": edges[high[stretch]]}
+        gate = {
+            "gate": np.take(self.gates, places[of]),
+            "low": edges[of, low[stretch]],
+            "high": edges[of, high[stretch]],
+        }
         inside = np.choose(kind, [1, 0, 1 + outside])
-        terms = Terms.of(carrier=self.carriers, centre=self.centres, **gate, inside=inside, outside=outside)
-        rivals = tests[stretch] * np.where(self.carriers == CONSTANT, 1, count)
+        terms = Terms.of(carrier=self.carriers[by], centre=self.centres[by], **gate, inside=inside, outside=outside)
+        rivals = tests[stretch] * np.where(terms.carrier == CONSTANT, 1, count)
         return Shortlist(terms, rivals, np.sqrt(np.maximum(lead[each, stretch] + chance[stretch], 0)))
 
 
