@@ -76,7 +76,10 @@ class ForecastLearner:
     stretch: int
     """Rows in each stretch of validation."""
     mirror: Mirror | None
-    gpu_options: ClassVar[dict[str, Any]] = {}
+    gpu_options: ClassVar[dict[str, Any]] = {
+        # Searching for tilings of the heads' normalisations would take most of the compilation.
+        "xla_disable_hlo_passes": "triton-softmax-rewriter",
+    }
 
     @property
     def epochs(self) -> int:

@@ -85,7 +85,7 @@ class Trainer:
             health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
             _require_finite(stage, number, health)
             if number == learner.epochs:
-                states = [_only_result(learner, state) for state in states]
+                states[:] = [_only_result(learner, state) for state in states]
             self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
         return gather([learner.result(state) for state in states])
 

@@ -22,7 +22,7 @@ from foxhunt.evidence.leaks import find_leaks
 from foxhunt.features.feature import Observation
 from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble
-from foxhunt.forecaster.ensemble import Ensemble, Forecast
+from foxhunt.forecaster.ensemble import Ensemble, Forecast, Prepared
 from foxhunt.forecaster.linear import LinearModel
 from foxhunt.forecaster.skill import fit_linear, score_forecasts
 from foxhunt.forecaster.sparse.fit import fit_sparse
@@ -105,17 +105,17 @@ class Job:
     def train(self, trainer: Trainer) -> Trained:
         """The forecasters and, for a run, the traders. While they compile, other cores do what needs neither."""
         release_memory()
-        settings, described, observed = self.config.forecaster, self.features.described, self.observed
-        market, split = (observed, self.portfolio.level, self.portfolio.boundary), self.pool.parts
+        settings, described = self.config.forecaster, self.features.described
         with workers(1 if self.long else None) as meanwhile:
+            observed = meanwhile.submit(lambda: self.observed)
             with_terms = self.trained[::-1] if ensemble.has_sparse(settings, described) else []
-            sparse = meanwhile.map(partial(fit_sparse, settings, observed.x, described), with_terms)
-            # The worth of the mirror image is measured on books only.
-            mirrored, device = described if self.series.kind == "book" else (), self.devices[0]
-            prepared = ensemble.prepare(settings, *market, self.trained, self.config.seed, device, mirrored, split)
-            trainer.precompile(*(prepared.awaiting_sparse(len(with_terms)) if with_terms else prepared))
+            sparse = meanwhile.map(lambda fold: fit_sparse(settings, observed.result().x, described, fold), with_terms)
+            if not self.long:
+                self._precompile_forecasters(trainer, len(with_terms))
+            prepared = self._prepare(observed.result())
             traders = meanwhile.submit(self._outline_traders, trainer)
-            linear = meanwhile.submit(fit_linear, settings, *market, self.folds, split)
+            market = (self.observed, self.portfolio.level, self.portfolio.boundary)
+            linear = meanwhile.submit(fit_linear, settings, *market, self.folds, self.pool.parts)
             ahead = [meanwhile.submit(step) for step in (self._check_data, lambda: self._rehearse(traders.result()))]
 
             ensembles = ensemble.train(prepared, trainer, list(sparse)[::-1])
@@ -129,6 +129,20 @@ class Job:
                 step.result()
         release_memory()
         return Trained(ensembles, forecasts, models)
+
+    def _prepare(self, observed: Observation) -> Prepared:
+        # The worth of the mirror image is measured on books only.
+        mirrored = self.features.described if self.series.kind == "book" else ()
+        config, market = self.config, (observed, self.portfolio.level, self.portfolio.boundary)
+        return ensemble.prepare(
+            config.forecaster, *market, self.trained, config.seed, self.devices[0], mirrored, self.pool.parts
+        )
+
+    def _precompile_forecasters(self, trainer: Trainer, sparse_folds: int) -> None:
+        """Only shapes matter to the compiler, so it need not wait for the features or the sparse regressions."""
+        ones, shape = np.ones(len(self.pool)), (len(self.pool), len(self.features.names))
+        blank = self._prepare(Observation(np.broadcast_to(np.float32(0), shape), ones, ones))
+        trainer.precompile(*(blank.awaiting_sparse(sparse_folds) if sparse_folds else blank))
 
     def _forecast(self, members: Ensemble, fold: Fold) -> Forecast:
         given = (self.config.forecaster, members, self.observed, fold.test.stop)

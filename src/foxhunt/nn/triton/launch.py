@@ -9,6 +9,13 @@ import jax_triton
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array
 
+_BACKEND = {
+    # That of CUDA 12.9. Triton would write its own toolkit's, which an older assembler in JAX's hands refuses.
+    "ptx_version": 88,
+    "enable_fp_fusion": True,
+    "num_stages": 1,
+}
+
 
 def launch(program: Any, arrays: Sequence[Array], like: Sequence[Any], count: int, **options: Any) -> tuple:
     """Outputs with the shapes and types of `like`, from `count` copies of `program` for each member.
@@ -22,7 +29,7 @@ def launch(program: Any, arrays: Sequence[Array], like: Sequence[Any], count: in
         members = len(arrays[0])
         outs = tuple(jax.ShapeDtypeStruct((members, *out.shape), out.dtype) for out in like)
         return jax_triton.triton_call(
-            *arrays, kernel=program, out_type=outs, grid=(count, members), num_stages=1, **options
+            *arrays, kernel=program, out_type=outs, grid=(count, members), backend_options=_BACKEND, **options
         )
 
     @for_members.def_vmap
