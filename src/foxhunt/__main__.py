@@ -11,7 +11,7 @@ def main() -> None:
     # Importing and tracing make millions of objects that live on, and looking through them all takes seconds.
     gc.set_threshold(100_000, 20, 20)
     # While one thread traces, the others would wait 5 ms for the interpreter after each call into NumPy or JAX.
-    sys.setswitchinterval(2e-4)
+    sys.setswitchinterval(5e-4)
     try:
         from foxhunt import cli
 

@@ -27,7 +27,11 @@ _ON_ANY_GPU = {
     "xla_gpu_enable_triton_gemm": False,
     # Joining products that share an operand would copy the other ones.
     "xla_gpu_dot_merger_threshold_mb": 0,
+    # Its search for ways to tile a normalisation can take two thirds of a compilation, and saves 2% of the run.
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",
 }
+OVERLAPPING = {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
+"""Most of an update's kernels are too small to fill a GPU, and with this the independent ones overlap."""
 _CUDA_EXTRAS = {"cuda": ("jax_cuda13_plugin", 580), "cuda12": ("jax_cuda12_plugin", 525)}
 """The module that each extra installs, and the oldest driver that it works with."""
 _SMALL_CARD_BYTES = 6 * 2**30

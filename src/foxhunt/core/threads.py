@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -30,6 +30,11 @@ def map_slices(function: Callable[[slice], T], rows: range, size: int) -> Iterat
     """
     with workers(min(cpu_cores(), _MOST_FOR_SLICES)) as pool:
         yield from pool.map(function, (slice(first, min(first + size, rows.stop)) for first in rows[::size]))
+
+
+def after(first: Future[Any], step: Callable[[], T]) -> T:
+    first.result()
+    return step()
 
 
 @contextmanager

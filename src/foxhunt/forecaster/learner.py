@@ -11,6 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int, UInt32
 
 from foxhunt.core.arrays import pick
+from foxhunt.core.devices import OVERLAPPING
 from foxhunt.forecaster import controllers, validation
 from foxhunt.forecaster.batches import Batch, Data, Member, gather, training_rows
 from foxhunt.forecaster.buckets import Buckets, form_buckets
@@ -76,10 +77,7 @@ class ForecastLearner:
     stretch: int
     """Rows in each stretch of validation."""
     mirror: Mirror | None
-    gpu_options: ClassVar[dict[str, Any]] = {
-        # Searching for tilings of the heads' normalisations would take most of the compilation.
-        "xla_disable_hlo_passes": "triton-softmax-rewriter",
-    }
+    gpu_options: ClassVar[dict[str, Any]] = OVERLAPPING
 
     @property
     def epochs(self) -> int:

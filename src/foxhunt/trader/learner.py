@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, PyTree
 
+from foxhunt.core.devices import OVERLAPPING
 from foxhunt.nn import signal
 from foxhunt.nn.precision import Precision
 from foxhunt.nn.spectral import Singular
@@ -66,8 +67,7 @@ class TraderLearner:
     precision: Precision
     """Of the updates. Validation always uses the float32 weights."""
     gpu_options: ClassVar[dict[str, Any]] = {
-        # Most of an update's kernels are too small to fill a GPU, so let the independent ones overlap.
-        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+        **OVERLAPPING,
         # Or XLA would keep in float32 what was rounded to save memory traffic.
         "xla_allow_excess_precision": False,
     }

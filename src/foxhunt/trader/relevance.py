@@ -63,27 +63,34 @@ def find_scales(
     """
     rows, bar = len(move), settings.relevance
 
-    def raw(part: slice | Ints) -> Floats:
-        return raw_inputs(features[part], forecasts[part], cost[part]).astype(np.float64)
+    def raw(part: slice | Ints) -> np.ndarray:
+        return raw_inputs(features[part], forecasts[part], cost[part].astype(np.float32))
 
-    mean = np.asarray(sum(map_slices(lambda part: raw(part).sum(0), range(rows), _CHUNK))) / rows
+    def powers(part: slice) -> Floats:
+        values = raw(part).astype(np.float64)
+        return np.array([values.sum(0), np.einsum("ij,ij->j", values, values)])
+
+    true_mean, square = np.sum([*map_slices(powers, range(rows), _CHUNK)], 0) / rows
+    mean = true_mean.astype(np.float32)
     if pooled is not None:
         # No trend means no position. Centred, an input would bet against whatever its mean was in training.
         mean[np.flatnonzero(pooled.signed)] = 0
-    spread = np.sqrt(sum(map_slices(lambda part: ((raw(part) - mean) ** 2).sum(0), range(rows), _CHUNK)) / rows)
+    spread = np.sqrt(np.maximum(square - true_mean**2, 0) + (true_mean - mean) ** 2)
     is_forecast = np.repeat([False, True, False], [features.shape[1], forecasts.shape[1], 1])
     spread = np.maximum(spread, np.where(is_forecast, _LEAST_FORECAST_SPREAD, _LEAST_FEATURE_SPREAD))
-    scales = Scales(mean, spread, None, None, max(cost.mean() + holding.mean(), LEAST_COST))
+    scales = Scales(mean, spread.astype(np.float32), None, None, max(cost.mean() + holding.mean(), LEAST_COST))
 
     def standard(part: slice | Ints) -> Floats:
-        return np.pad(standardise(raw(part), scales, np), ((0, 0), (0, 1)), constant_values=1)
+        inputs = standardise(raw(part), scales, np)
+        return np.hstack([inputs, np.ones((len(inputs), 1))])
 
     def sums_of(some: slice) -> tuple[Floats, ...]:
         """Over `some` of the blocks: the Gram matrix, the link, its noise, the turnover and each block's profits."""
         part = slice(blocks[some.start], blocks[some.stop] if some.stop < len(blocks) else rows)
         x, firsts = standard(part), blocks[some] - part.start
-        links = np.add.reduceat(x * move[part, None], firsts)
-        plain = (x.T @ x, links.sum(0), (links**2).sum(0))
+        links = x * move[part, None]
+        links = links if len(firsts) == len(x) else np.add.reduceat(links, firsts)
+        plain = (x.T @ x, links.sum(0), np.einsum("ij,ij->j", links, links))
         if pooled is None:
             return *plain, np.zeros(()), np.zeros(())
         earned = np.clip(move[part], -_LARGEST_MOVE, _LARGEST_MOVE) * pooled.size[part]

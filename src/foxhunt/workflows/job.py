@@ -11,7 +11,7 @@ from foxhunt.core import long_tables
 from foxhunt.core.devices import find_devices
 from foxhunt.core.long_tables import derived
 from foxhunt.core.memory import release_memory, require_memory
-from foxhunt.core.threads import parallel_map, workers
+from foxhunt.core.threads import after, parallel_map, workers
 from foxhunt.data.health.defects import find_defects
 from foxhunt.data.hours import typical_step
 from foxhunt.data.panel import Data, Panel
@@ -103,28 +103,29 @@ class Job:
         return self.features.history(self.pool, self.devices[0] if self.long else None)
 
     def train(self, trainer: Trainer) -> Trained:
-        """The forecasters and, for a run, the traders. While they compile, other cores do what needs neither."""
+        """The forecasters and, for a run, the traders.
+
+        Steps that keep the interpreter busy slow each other down, so each runs beside one that XLA is busy with.
+        """
         release_memory()
         settings, described = self.config.forecaster, self.features.described
+        with_terms = self.trained if ensemble.has_sparse(settings, described) else []
         with workers(1 if self.long else None) as meanwhile:
-            observed = meanwhile.submit(lambda: self.observed)
-            with_terms = self.trained[::-1] if ensemble.has_sparse(settings, described) else []
-            sparse = meanwhile.map(lambda fold: fit_sparse(settings, observed.result().x, described, fold), with_terms)
+            observing = meanwhile.submit(lambda: self.observed)
             if not self.long:
                 self._precompile_forecasters(trainer, len(with_terms))
-            prepared = self._prepare(observed.result())
+            observed = observing.result()
+            sparse = parallel_map(partial(fit_sparse, settings, observed.x, described), with_terms)
+            prepared = self._prepare(observed)
             traders = meanwhile.submit(self._outline_traders, trainer)
-            market = (self.observed, self.portfolio.level, self.portfolio.boundary)
-            linear = meanwhile.submit(fit_linear, settings, *market, self.folds, self.pool.parts)
-            ahead = [meanwhile.submit(step) for step in (self._check_data, lambda: self._rehearse(traders.result()))]
-
-            ensembles = ensemble.train(prepared, trainer, list(sparse)[::-1])
+            steps = (lambda: self._rehearse(traders.result()), self._check_data, self._fit_linear)
+            ahead = [meanwhile.submit(after, traders, step) for step in steps]
+            ensembles = ensemble.train(prepared, trainer, sparse)
             del prepared
             forecasts = parallel_map(self._forecast, ensembles, self.trained)
             training_set = traders.result()
             release_memory()
             models = self._fit_traders(training_set, ensembles, forecasts, trainer) if training_set else []
-            self._linear = linear.result()
             for step in ahead:
                 step.result()
         release_memory()
@@ -147,6 +148,10 @@ class Job:
     def _forecast(self, members: Ensemble, fold: Fold) -> Forecast:
         given = (self.config.forecaster, members, self.observed, fold.test.stop)
         return ensemble.forecast(*given, self.devices[0], fold, self.pool.parts)
+
+    def _fit_linear(self) -> None:
+        market = (self.observed, self.portfolio.level, self.portfolio.boundary)
+        self._linear = fit_linear(self.config.forecaster, *market, self.folds, self.pool.parts)
 
     def _check_data(self) -> None:
         """These remember what they find, for the verdict."""

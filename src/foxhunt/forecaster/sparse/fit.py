@@ -25,7 +25,7 @@ _NEAR_THE_BAR = 0.8
 """The search's t-statistics are rough, so a term with this share of its bar is looked at exactly."""
 _MARGIN = 2.0
 """The log likelihood on validation by which a shorter window must beat a longer one."""
-_CHUNK = 2048
+_CHUNK = 8192
 _RIDGE = 1e-3
 
 
