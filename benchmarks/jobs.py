@@ -4,6 +4,7 @@
 
 SRC is the `src` folder of another commit, as `git archive COMMIT src | tar -x -C FOLDER` makes it. The two take turns,
 and each line gives the median time and the highest peak of the host's memory. `nq` and `futures` need DATA.
+`book` is there for its memory, and runs only with nothing compiled.
 """
 
 import argparse
@@ -37,7 +38,8 @@ def timings(job, arguments):
     sources = {"this": None} | ({"beside": arguments.beside.resolve()} if arguments.beside else {})
     with tempfile.TemporaryDirectory() as scratch:
         given = [*flags(job, arguments.data, Path(scratch)), "--device", arguments.device]
-        for repeat, name, compiled in product(range(arguments.repeats), sources, ("no", "yes")):
+        caches = ("no",) if job == "book" else ("no", "yes")
+        for repeat, name, compiled in product(range(arguments.repeats), sources, caches):
             own = Path(scratch, f"{name}-{repeat}")
             seconds, gigabytes = measure(
                 "run", *given, "--out", own / compiled / "run", cache=own, source=sources[name]
