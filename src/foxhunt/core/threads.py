@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_MOST_FOR_SLICES = 8
-"""More threads than this would only wait for the interpreter's lock."""
+_MOST_FOR_SLICES = 3
+"""Folds run side by side too, and more threads would only wait for the interpreter's lock."""
 
 
 def cpu_cores() -> int:
