@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -58,12 +58,27 @@ def write_json(path: Path, value: object) -> None:
     write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
 
-def write_table(path: Path, *parts: pd.DataFrame) -> None:
-    """One after another, as Parquet, or as CSV if the name ends in .csv or .csv.gz."""
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """As Parquet, or as CSV if the name ends in .csv or .csv.gz."""
     name = path.name.lower()
-    with replacing(path) as partial:
-        if name.endswith((".csv", ".csv.gz")):
-            pd.concat(parts).to_csv(partial, index=False, compression="gzip" if name.endswith(".gz") else None)
-        else:
-            tables = [pa.Table.from_pandas(part, preserve_index=False) for part in parts]
-            pq.write_table(pa.concat_tables(tables, promote_options="permissive"), partial)
+    if name.endswith((".csv", ".csv.gz")):
+        with replacing(path) as partial:
+            table.to_csv(partial, index=False, compression="gzip" if name.endswith(".gz") else None)
+    else:
+        with parquet_writer(path) as write:
+            write(table)
+
+
+@contextmanager
+def parquet_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """A function that adds rows to one table, so that they need not all be in memory at once."""
+    with replacing(path) as partial, ExitStack() as stack:
+        writer = None
+
+        def write(rows: pd.DataFrame) -> None:
+            nonlocal writer
+            table = pa.Table.from_pandas(rows, preserve_index=False)
+            writer = writer or stack.enter_context(pq.ParquetWriter(partial, table.schema))
+            writer.write_table(table)
+
+        yield write

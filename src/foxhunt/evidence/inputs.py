@@ -89,9 +89,21 @@ def weigh_inputs(
         walked[part == number] = fit.forecasts(x, before.rows[part == number], fit.weights(every)[:, :1])[0]
     earlier = before_the_test("linear", before, walked, _PARTS)
 
+    members = list(map(np.array, families.values()))
+    sums = _each_alone(ridge, members, test, observed, horizons)
+    kept = [every, *(np.setdiff1d(every, columns) for columns in members)]
+    forecasts = ridge.forecasts(x, test.rows, np.column_stack([ridge.weights(columns)[:, 0] for columns in kept]))
+    profit = np.array([test.timing(in_proportion(own.astype(float))).sum() for own in forecasts])
+    return Weighed(list(families), horizons, *sums, profit[0], profit[1:], forecasts[0].astype(float), earlier)
+
+
+def _each_alone(
+    ridge: _Ridge, members: Sequence[Ints], test: Paper, observed: Observation, horizons: Sequence[int]
+) -> tuple[Floats, Floats]:
+    """`Weighed.timing` and `Weighed.products`, for families with these `members`."""
     moves, known = _in_volatilities(test, observed), observed.volatility[test.rows] > 0
     coming = [move - move.mean() for move in (test.coming(moves, ahead) for ahead in horizons)]
-    members, timing, products = list(map(np.array, families.values())), [], []
+    x, timing, products = observed.x, [], []
     for columns in members:
         weights, said = ridge.weights(columns)[columns].T, np.empty((len(horizons), len(known)))
         for chunk in (slice(first, first + _CHUNK) for first in range(0, len(known), _CHUNK)):
@@ -101,11 +113,7 @@ def weigh_inputs(
         timing.append([in_blocks(test.timing(position, moves)) for position in held])
         pairs = zip((own - own.mean() for own in said), coming, strict=True)
         products.append([(own @ move, own @ own, move @ move) for own, move in pairs])
-    kept = [every, *(np.setdiff1d(every, columns) for columns in members)]
-    forecasts = ridge.forecasts(x, test.rows, np.column_stack([ridge.weights(columns)[:, 0] for columns in kept]))
-    profit = np.array([test.timing(in_proportion(own.astype(float))).sum() for own in forecasts])
-    sums = np.array(timing), np.array(products)
-    return Weighed(list(families), horizons, *sums, profit[0], profit[1:], forecasts[0].astype(float), earlier)
+    return np.array(timing), np.array(products)
 
 
 def _fits(paper: Paper, observed: Observation, horizons: Sequence[int], part: Ints) -> Iterator[_Ridge]:

@@ -1,6 +1,6 @@
 """The main job, from a series to a finished run folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from foxhunt.config import Config
-from foxhunt.core.files import write_bytes, write_table
+from foxhunt.core.files import parquet_writer, write_bytes
 from foxhunt.core.memory import release_memory
 from foxhunt.core.text import counted
-from foxhunt.core.threads import parallel_map
+from foxhunt.core.threads import parallel_map, workers
 from foxhunt.data.describe import fingerprint
 from foxhunt.data.panel import Data, Panel
 from foxhunt.data.views import head
@@ -29,7 +29,7 @@ from foxhunt.workflows.job import Command, Job
 from foxhunt.workflows.outputs import write_results
 from foxhunt.workflows.results import Run
 from foxhunt.workflows.tables import forecast_table, in_time_order
-from foxhunt.workflows.testing import Tester, judge_tests
+from foxhunt.workflows.testing import Tested, Tester, judge_tests
 
 HELD_OUT = "are held out."
 
@@ -96,10 +96,8 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
     threads = 1 if job.long else None
     reviews = parallel_map(tester.review, models, forecasts, job.trained, threads=threads)
     save_model(request.folder / "model", reviews[-1].model)
-    tested = parallel_map(tester.test, reviews, forecasts, job.folds, threads=threads)
-    write_table(request.folder / "decisions.parquet", *(part.decisions for part in tested))
-    tested = [part._replace(decisions=pd.DataFrame()) for part in tested]
-    release_memory()
+    with workers(threads) as pool:
+        tested = _save_decisions(request.folder, pool.map(tester.test, reviews, forecasts, job.folds))
     results = [part.result for part in tested]
     evidence = judge_tests(config, reviews[-1].model, tested, study.rivals(key))
     study.record(key, evidence.trial)
@@ -116,6 +114,18 @@ def _run(job: Job, trainer: Trainer, study: Study, request: Request, notes: list
     fills = pd.concat([part.fills for part in tested], ignore_index=True)
     release_memory()
     write_results(request.folder, summary, fills=fills, curves=evidence.curves)
+
+
+def _save_decisions(folder: Path, folds: Iterable[Tested]) -> list[Tested]:
+    """The folds without their decisions, which are their largest table and go to the disk as each fold ends."""
+    kept = []
+    with parquet_writer(folder / "decisions.parquet") as write:
+        for fold in folds:
+            write(fold.decisions)
+            kept.append(fold._replace(decisions=pd.DataFrame()))
+            del fold
+            release_memory()
+    return kept
 
 
 def _forecast(job: Job, trainer: Trainer, folder: Path, notes: list[str]) -> None:

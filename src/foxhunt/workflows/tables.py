@@ -7,7 +7,7 @@ import pandas as pd
 
 from foxhunt.data.panel import Panel
 from foxhunt.data.pool import Pool, join
-from foxhunt.data.series import Ints, stamps
+from foxhunt.data.series import Floats, Ints, stamps
 from foxhunt.features.feature import Observation
 from foxhunt.forecaster.ensemble import Forecast
 from foxhunt.forecaster.settings import ForecasterSettings
@@ -29,13 +29,20 @@ def row_table(pool: Pool, moments: range, fold: int, more: Mapping[str, np.ndarr
 def forecast_table(
     settings: ForecasterSettings, pool: Pool, observed: Observation, forecast: Forecast, moments: range, fold: int
 ) -> pd.DataFrame:
-    """One instrument's rows after another's. Expected moves are in price units."""
+    """One instrument's rows after another's."""
     rows, table = _rows(pool, moments), row_table(pool, moments, fold, {})
     for index, horizon in enumerate(settings.horizons):
         for outcome, name in enumerate(("down", "flat", "up")):
             table[f"p_{name}_{horizon}"] = forecast.probabilities[rows, index, outcome]
-        table[f"move_{horizon}"] = forecast.move[rows, index] * observed.volatility[rows] * horizon**0.5
+        table[f"move_{horizon}"] = expected_move(settings, observed, forecast, rows, horizon)
     return table
+
+
+def expected_move(
+    settings: ForecasterSettings, observed: Observation, forecast: Forecast, rows: Ints, horizon: int
+) -> Floats:
+    """In price units."""
+    return forecast.move[rows, settings.horizons.index(horizon)] * observed.volatility[rows] * horizon**0.5
 
 
 def decision_table(

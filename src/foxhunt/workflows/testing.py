@@ -9,6 +9,7 @@ import pandas as pd
 
 from foxhunt.config import Config
 from foxhunt.core.devices import Device
+from foxhunt.core.memory import release_memory
 from foxhunt.core.text import counted
 from foxhunt.data.series import Floats
 from foxhunt.evidence.assess import Evidence, FoldResult, assess
@@ -17,13 +18,13 @@ from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.study.trial import Trial
 from foxhunt.features.feature import Observation
 from foxhunt.forecaster.ensemble import Forecast
-from foxhunt.market.ledger import Earnings, Ledger
-from foxhunt.market.portfolio import AnyBacktest, Portfolio
+from foxhunt.market.ledger import Earnings
+from foxhunt.market.portfolio import Portfolio
 from foxhunt.model.inference import Trading
 from foxhunt.model.pair import Model
 from foxhunt.training.splits import Fold
 from foxhunt.workflows.baselines import Baselines, middle
-from foxhunt.workflows.tables import decision_table, fill_table, forecast_table
+from foxhunt.workflows.tables import decision_table, expected_move, fill_table, forecast_table
 
 
 class Review(NamedTuple):
@@ -67,26 +68,15 @@ class Tester:
         test = self._trading(model, forecast, fold.test)
         ledger, count = test.ledger(), model.trader.seeds
         seeds = in_parallel(lambda _, seed: test.ledger(seed).earnings, [test.backtest] * count, range(count))
-        table = forecast_table(model.forecaster, portfolio.pool, observed, forecast, fold.test, model.origin.fold)
-        result = self.beside_baselines(test.backtest, ledger, fold, model, table, _nearest(forecast))
+        horizons, at = model.forecaster.horizons, test.backtest.decision_rows
+        move = expected_move(model.forecaster, observed, forecast, at, middle(horizons))
+        result = self.baselines.beside(test.backtest, ledger, fold, model.features, horizons, move, _nearest(forecast))
         signals = {**result.signals, "drift": test.drift}
         result = replace(result, seed_ledgers=seeds, in_sample=review.in_sample, signals=signals)
+        release_memory()
+        table = forecast_table(model.forecaster, portfolio.pool, observed, forecast, fold.test, model.origin.fold)
         decisions = decision_table(portfolio, table, ledger, test.outlook(ledger))
         return Tested(result, decisions, fill_table(test.backtest, ledger), review)
-
-    def beside_baselines(
-        self,
-        backtest: AnyBacktest,
-        ledger: Ledger,
-        fold: Fold,
-        model: Model,
-        table: pd.DataFrame,
-        nearest: Floats | None = None,
-    ) -> FoldResult:
-        """`table` has the forecasts of the fold's test rows, and `nearest` the shortest one from row 0 on."""
-        horizons, every = model.forecaster.horizons, model.rules.grid.decide_every
-        move = table[f"move_{middle(horizons)}"].to_numpy()[::every]
-        return self.baselines.beside(backtest, ledger, fold, model.features, horizons, move, nearest)
 
 
 def _nearest(forecast: Forecast) -> Floats:

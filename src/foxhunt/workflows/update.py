@@ -30,6 +30,7 @@ from foxhunt.store.folder import claim, remove
 from foxhunt.store.journal import Journal
 from foxhunt.store.models import save_model
 from foxhunt.training.trainer import Trainer
+from foxhunt.workflows.baselines import middle
 from foxhunt.workflows.history import History, settled_hash
 from foxhunt.workflows.job import Extension, Job
 from foxhunt.workflows.outputs import write_results
@@ -148,7 +149,9 @@ def _replay(history: History, tester: Tester, number: int) -> tuple[Tested, bool
     backtest = portfolio.backtest(fold.test, history.summary["folds"][number]["lot"], tester.observed.volatility)
     orders = lines.iloc[:: portfolio.rules.grid.decide_every]
     ledger = backtest.trade(as_given, (orders.target.to_numpy(np.float64), orders.rest.to_numpy()))
-    result = tester.beside_baselines(backtest, ledger, fold, history.model, lines)
+    horizons = history.model.forecaster.horizons
+    move = orders[f"move_{middle(horizons)}"].to_numpy()
+    result = tester.baselines.beside(backtest, ledger, fold, history.model.features, horizons, move)
     rebooked = not np.allclose(join(leg.net for leg in ledger.legs), lines.net, rtol=0, atol=_ROUNDING)
     if rebooked:
         others = lines.drop(columns=_OF_THE_ORDERS, errors="ignore")
