@@ -12,7 +12,8 @@ import pandas as pd
 from foxhunt.config import Config, ConfigSource, checked, configure, data_settings, merge, read_settings
 from foxhunt.core.errors import ConfigError, DataWarning, StoreError, naming_arguments
 from foxhunt.core.files import write_table
-from foxhunt.core.notebook import folder_for, shown
+from foxhunt.core.notebook import folder_for
+from foxhunt.core.progress import showing
 from foxhunt.data import load as reading
 from foxhunt.data.describe import describe
 from foxhunt.data.panel import Data, Panel
@@ -49,10 +50,11 @@ Edge = Literal[
 _DEMO_COSTS = {"fee_bps": 2.0, "slippage_bps": 0.0}
 _MOST_TRIALS = 1_000_000
 _TABLES = ("instruments", "fx", "join", "benchmark")
-_CALLER = 3  # The `stacklevel` of whoever called a verb, past its decorator.
+_CALLER = 4  # The `stacklevel` of whoever called a verb, past its decorators.
 
 
 @naming_arguments()
+@showing()
 def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series | Panel:
     """Read and clean one instrument's bars, ticks or books, or a portfolio's bars, for any verb that takes `data`.
 
@@ -66,6 +68,7 @@ def load(data: Any, *, config: ConfigSource = None, **options: Any) -> Series | 
 
 
 @naming_arguments()
+@showing()
 def inspect(data: Any, *, config: ConfigSource = None, **options: Any) -> dict[str, Any]:
     """What `load` reads, and each thing that it drops, repairs or assumes."""
     return describe(load(data, config=config, **options))
@@ -156,17 +159,19 @@ def judge(
     from foxhunt.workflows.judging.positions import of_positions
     from foxhunt.workflows.judging.rule import fit_named_rule, require_rule
 
-    if positions is not None:
-        asked = of_positions(data, tables, settings, positions, about_positions)
-    else:
-        require_estimator(model) if rule is None else require_rule(rule)
-        fit = partial(fit_named_rule, name=rule) if rule else partial(fit_estimator, model=model, shown=shown(progress))
-        series = _read_period(data, settings, tables)
-        asked = Submission(series, series, partial(fit, config=settings))
-    return execute_judge(asked, _in_study(settings, out, asked.market), folder, int(trials), overwrite)
+    with showing(progress):
+        if positions is not None:
+            asked = of_positions(data, tables, settings, positions, about_positions)
+        else:
+            require_estimator(model) if rule is None else require_rule(rule)
+            fit = partial(fit_named_rule, name=rule) if rule else partial(fit_estimator, model=model)
+            series = _read_period(data, settings, tables)
+            asked = Submission(series, series, partial(fit, config=settings))
+        return execute_judge(asked, _in_study(settings, out, asked.market), folder, int(trials), overwrite)
 
 
 @naming_arguments()
+@showing()
 def make_features(data: Any, *, config: ConfigSource = None, **options: Any) -> pd.DataFrame:
     """The causal features that `run` reads, and for each of `horizons` a column such as `label_30`.
 
@@ -274,6 +279,7 @@ def simulate(
 
 
 @naming_arguments()
+@showing()
 def predict(
     run: Run | PathLike,
     data: Any,
@@ -369,12 +375,13 @@ def update(
     from foxhunt.workflows.lifecycle import Request
     from foxhunt.workflows.update import execute_update
 
-    history = FinishedRun(Path(run), device)
-    request = Request(folder, resume, overwrite, shown(progress))
-    return execute_update(history, history.read(data, end, options), request)
+    with showing(progress):
+        history = FinishedRun(Path(run), device)
+        return execute_update(history, history.read(data, end, options), Request(folder, resume, overwrite))
 
 
 @naming_arguments()
+@showing()
 def monitor(
     run: Run | PathLike,
     data: Any,
@@ -414,12 +421,14 @@ def _train(
     folder = folder_for(out, command, resume)
     require_free(folder, resume=resume, overwrite=overwrite)
     require_no_input(run_files(folder), data, tables, _tables_named(config.data))
-    series = _read_period(data, config, tables)
-    from foxhunt.workflows.lifecycle import Request
-    from foxhunt.workflows.run import execute_run
+    with showing(progress):
+        series = _read_period(data, config, tables)
+        from foxhunt.workflows.lifecycle import Request
+        from foxhunt.workflows.run import execute_run
 
-    config = _in_study(config, out, series)
-    return execute_run(command, series, config, Request(folder, resume, overwrite, shown(progress), addendum))
+        return execute_run(
+            command, series, _in_study(config, out, series), Request(folder, resume, overwrite, addendum)
+        )
 
 
 def _in_study(config: Config, out: PathLike | None, data: Data) -> Config:

@@ -15,6 +15,7 @@ from markets import bars, cash_of, classic_rules, with_stale_bars
 from foxhunt.core.devices import exact_on_host
 from foxhunt.data.panel import Spec
 from foxhunt.data.series import DAY
+from foxhunt.evidence.baselines import one_row_late
 from foxhunt.market import portfolio_account
 from foxhunt.market.backtest import Backtest, as_given
 from foxhunt.market.instrument import stacked
@@ -76,6 +77,16 @@ def moment_by_moment(portfolio, exposure):
     return np.diff(profits, axis=0, prepend=0)
 
 
+def assert_brief_is_the_ledger(portfolio, exposure):
+    backtest, ledger = traded(portfolio, exposure)
+    signal = (exposure * 1.0, np.zeros(len(exposure), bool))
+    brief, late = backtest.brief(as_given, signal), backtest.trade(as_given, signal, late=1)
+    np.testing.assert_allclose(brief.net, ledger.net, atol=1e-12)
+    np.testing.assert_allclose(brief.units, ledger.units, rtol=1e-9)
+    assert brief.trades == ledger.trades
+    np.testing.assert_allclose(one_row_late(backtest, ledger).net, late.net, atol=1e-12)
+
+
 @pytest.mark.parametrize("stale", [False, True])
 @settings(max_examples=8)
 @given(seed=st.integers(0, 10**6))
@@ -84,7 +95,7 @@ def test_the_ledger_is_the_account_moment_by_moment(stale, seed):
     portfolio = portfolio_of(panel, **COSTS)
     (backtest, ledger), pool = traded(portfolio, exposure), portfolio.pool
     expected = moment_by_moment(portfolio, exposure)
-    for number, (leg, places) in enumerate(zip(ledger.legs, backtest.places, strict=True)):
+    for number, (leg, places) in enumerate(zip(ledger.legs, backtest.layout.split(backtest.layout.place), strict=True)):
         # Only the ledger knows which row is an instrument's last, and pays there to end flat.
         series, instrument, held = pool.series[number], portfolio.instruments[number], leg.units[-2]
         quoted = series.price[-1] - np.sign(held) * series.bars.spread[-1] / 2
@@ -96,6 +107,7 @@ def test_the_ledger_is_the_account_moment_by_moment(stale, seed):
     assert ledger.trades > 20
     assert (ledger.orders_held_up > 0) == stale
     np.testing.assert_allclose(ledger.net, expected.sum(1), atol=1e-12)
+    assert_brief_is_the_ledger(portfolio, exposure)
 
 
 @settings(max_examples=8)
@@ -116,6 +128,7 @@ def test_the_ledger_is_the_account_for_levered_shares_and_inverse_contracts(seed
     ledger = traded(portfolio, exposure)[1]
     np.testing.assert_allclose(ledger.net, moment_by_moment(portfolio, exposure).sum(1), atol=1e-12)
     assert min(ledger.impact.sum(), ledger.borrow.sum(), ledger.financing.sum(), ledger.orders_held_up) > 0
+    assert_brief_is_the_ledger(portfolio, np.where(exposure == 0, 1, exposure))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -51,13 +51,15 @@ def fills_of(ledger):
 @pytest.mark.parametrize("share", [0.01, 0.5])
 def test_bars_without_volume_are_stale_where_the_volume_is_real(share):
     series = with_volume(walk(), walk().bars.volume * ~some(share))
-    np.testing.assert_array_equal(stale.untraded(series), some(share))
-    assert not stale.repeated(series).any()
+    np.testing.assert_array_equal(stale.stale_kinds(series)[0], some(share))
+    assert not stale.stale_kinds(series)[1].any()
 
 
 def test_a_thin_market_that_mostly_stands_still_has_real_volume():
     series = forward_filled(walk(), some(0.95))
-    np.testing.assert_array_equal(stale.untraded(with_volume(series, series.bars.volume * ~some(0.95))), some(0.95))
+    np.testing.assert_array_equal(
+        stale.stale_kinds(with_volume(series, series.bars.volume * ~some(0.95)))[0], some(0.95)
+    )
 
 
 @pytest.mark.parametrize("volume", [None, np.zeros(ROWS), 7.0 * some(0.02)], ids=["none", "zeros", "nearly all zeros"])
@@ -66,7 +68,7 @@ def test_a_column_of_zeros_is_no_volume(volume):
 
 
 def test_volume_that_the_feed_stops_giving_stops_counting():
-    untraded = stale.untraded(with_volume(walk(), 5.0 * (np.arange(ROWS) < 1000)))
+    untraded = stale.stale_kinds(with_volume(walk(), 5.0 * (np.arange(ROWS) < 1000)))[0]
     assert untraded[1000:1050].all()
     assert not untraded[1100:].any()
 
@@ -83,7 +85,7 @@ def test_a_forward_fill_is_found_in_each_form(form):
         "closes and volume": closes(series.price, volume=series.bars.volume),
         "frozen": bars(series.price),
     }[form]
-    np.testing.assert_array_equal(stale.repeated(series), missing)
+    np.testing.assert_array_equal(stale.stale_kinds(series)[1], missing)
 
 
 def test_a_price_that_moves_by_few_ticks_may_repeat():

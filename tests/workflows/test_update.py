@@ -12,7 +12,6 @@ from foxhunt.cli import main
 from foxhunt.config import configure
 from foxhunt.data.views import head
 from foxhunt.evidence.study.folder import Study
-from foxhunt.report.progress import Progress
 from foxhunt.store.models import open_model
 from foxhunt.workflows.history import FinishedRun
 from foxhunt.workflows.lifecycle import settled_hash
@@ -44,12 +43,13 @@ def test_a_released_run_is_updated_through_its_holdout_and_a_stop_loses_nothing(
     before, old, study = contents("run"), foxhunt.open_run("run"), Study(".foxhunt-study")
     series, known = foxhunt.load("data.parquet", config="run/config.toml"), contents(study.folder)
 
-    def stop(self, stage, done, *_):
+    def stop(self, stage, done, *more, epoch=Journal.epoch):
+        epoch(self, stage, done, *more)
         if (stage, done) == ("trader", 2):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Progress, "epoch", stop)
+        patch.setattr(Journal, "epoch", stop)
         foxhunt.update("run", "data.parquet", "first", end="2024-03-04")
     assert contents(study.folder) == known
     with pytest.raises(foxhunt.ConfigError, match="rows was"):

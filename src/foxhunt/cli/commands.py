@@ -22,6 +22,7 @@ from foxhunt.cli.orders import orders
 from foxhunt.cli.positions import PositionTable
 from foxhunt.cli.sweep import sweep
 from foxhunt.cli.unknown import unknown_flag
+from foxhunt.core import progress
 from foxhunt.core.errors import ConfigError, DataWarning, FoxhuntError, TrainingError, naming_flags
 from foxhunt.core.text import printable
 
@@ -44,7 +45,7 @@ def demo(*, out: Path = Path("runs/demo"), training: Training | None = None) -> 
     Args:
         out: The run folder to write.
     """
-    _show(foxhunt.demo(out, progress=True, **options(training)))
+    _show(foxhunt.demo(out, **options(training)))
 
 
 @app.command(sort_key=1)
@@ -89,7 +90,7 @@ def run(
         data: Files, folders or globs: of one instrument, or with --portfolio of many.
         out: The run folder to write.
     """
-    _show(foxhunt.run(list(data), out, progress=True, **options(training, trading, reading)))
+    _show(foxhunt.run(list(data), out, **options(training, trading, reading)))
 
 
 @app.command(sort_key=3)
@@ -129,7 +130,7 @@ def forecast(*data: str, out: Path, training: Training | None = None, reading: R
         data: Files, folders or globs: of one instrument, or with --portfolio of many.
         out: The folder to write.
     """
-    _show(foxhunt.forecast(list(data), out, progress=True, **options(training, reading)))
+    _show(foxhunt.forecast(list(data), out, **options(training, reading)))
 
 
 @app.command(sort_key=4)
@@ -200,7 +201,7 @@ def update(
         overwrite: Replace the run in the folder.
     """
     how = {"end": end, "device": device, "resume": resume, "overwrite": overwrite, **options(reading)}
-    _show(foxhunt.update(run, list(data), out, progress=True, **how))
+    _show(foxhunt.update(run, list(data), out, **how))
 
 
 app.command(orders, sort_key=4)
@@ -281,6 +282,7 @@ def simulate(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit status 2 means bad input or settings, 1 a failure of training, 3 decay, and 130 or 143 a stop by signal."""
+    progress.from_the_command_line = True
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
@@ -299,6 +301,8 @@ def main(arguments: list[str] | None = None) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    finally:
+        progress.from_the_command_line = False
 
 
 def _show(run: foxhunt.Run) -> None:

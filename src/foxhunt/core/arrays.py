@@ -1,6 +1,7 @@
 """Trees of arrays: choosing between two, and running a compiled function over any number of rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
@@ -54,25 +55,33 @@ def in_lanes(
 
     Rows up to the last of all parts that lie in none of them get zeros.
     """
-    (length, lanes), out = shape, None
+    (length, lanes), count = shape, parts[-1].stop
     bounds = np.array(sorted(((part.start, part.stop) for part in parts if part), key=lambda own: own[0] - own[1]))
-    for first in range(0, len(bounds), lanes):
-        (starts, stops), carried = np.pad(bounds[first : first + lanes], ((0, lanes), (0, 0)))[:lanes].T, state
-        for offset in range(0, stops[0] - starts[0], length):
-            rows = starts + np.arange(offset, offset + length)[:, None]
-            carried, part = step(carried, np.where(rows < stops, rows, starts))
-            out = scattered(out, parts[-1].stop, np.where(rows < stops, rows, -1), part)
-    return cast(Out, out)
+
+    def pieces() -> Iterator[tuple[NDArray[np.int64], Out]]:
+        for first in range(0, len(bounds), lanes):
+            (starts, stops), carried = np.pad(bounds[first : first + lanes], ((0, lanes), (0, 0)))[:lanes].T, state
+            for offset in range(0, stops[0] - starts[0], length):
+                rows = starts + np.arange(offset, offset + length)[:, None]
+                carried, part = step(carried, np.where(rows < stops, rows, starts))
+                yield np.where(rows < stops, rows, -1), part
+
+    return scattered(count, pieces())
 
 
-def scattered(whole: Out | None, count: int, rows: NDArray[np.int64], part: Out) -> Out:
-    """`whole`, or else `count` rows of zeros, with `part` written at `rows`. A row of -1 is left out."""
-    part, real = jax.device_get(part), rows >= 0
-    if whole is None:
-        whole = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape[rows.ndim :]), leaf.dtype), part)
-    for into, values in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-        into[rows[real]] = values[real]
-    return cast(Out, whole)
+def scattered(count: int, pieces: Iterable[tuple[NDArray[np.int64], Out]]) -> Out:
+    """`count` rows of zeros, with each of `pieces` written at its rows. A row of -1 is left out."""
+    whole = None
+    # Each is written once the next is under way, so that JAX computes meanwhile.
+    for (rows, part), _ in pairwise(chain(pieces, [(np.zeros(0, np.int64), None)])):
+        part = jax.device_get(part)
+        if whole is None:
+            whole = jax.tree.map(
+                lambda leaf, axes=rows.ndim: np.zeros((count + 1, *leaf.shape[axes:]), leaf.dtype), part
+            )
+        for into, values in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+            into[rows] = values
+    return cast(Out, jax.tree.map(lambda leaf: leaf[:count], whole))
 
 
 def pick(condition: jax.Array, yes: Out, no: Out) -> Out:
@@ -83,3 +92,10 @@ def pick(condition: jax.Array, yes: Out, no: Out) -> Out:
 def carried(values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
     """At each place the latest of `values` where `fresh` held, and zero before the first."""
     return np.concatenate([np.zeros(1, values.dtype), values[fresh]])[np.cumsum(fresh)]
+
+
+def gathered(rows: NDArray[np.int64], values: np.ndarray) -> np.ndarray:
+    """`values[rows]`, but quicker."""
+    if values.strides[0] == 0:
+        return np.broadcast_to(values[0], rows.shape + values.shape[1:])
+    return values.take(rows, 0) if values.flags.c_contiguous else values[rows]

@@ -1,18 +1,12 @@
-"""What a caller in Python may leave unsaid: whether to show progress, and where the folder goes."""
+"""Where the folder of a job goes, if a caller in Python does not say."""
 
 import os
-import sys
 import tempfile
 import uuid
 from functools import cache
 from pathlib import Path
 
 from foxhunt.core.errors import ConfigError
-
-
-def shown(progress: bool | None) -> bool:
-    """Python sets `sys.ps1` only at a prompt, and so do IPython and its notebooks."""
-    return hasattr(sys, "ps1") if progress is None else progress
 
 
 def folder_for(out: str | os.PathLike[str] | None, command: str, resume: bool = False) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foxhunt.core.caching import remembered
 from foxhunt.data.cleaning.symbols import outright
 from foxhunt.data.health.summary import health
 from foxhunt.data.hours import daily_close, pauses, round_the_clock, typical_step
@@ -79,6 +80,7 @@ def _describe_series(series: Series, interval: int | None = None) -> dict[str, A
     }
 
 
+@remembered
 def fingerprint(series: Series | Panel) -> str:
     """SHA-256 of the cleaned stamps and values, and of a panel's symbols and specs.
 

@@ -10,6 +10,7 @@ from foxhunt.core.caching import remembered
 from foxhunt.core.errors import DataError
 from foxhunt.data.series import DAY, YEAR, Floats, Series
 from foxhunt.data.settings import DataSettings
+from foxhunt.stats.averages import moving_sum
 
 _PERCENT = r"(?i)%|pct|percent|^(DFF|EFFR|SOFR|FEDFUNDS|DTB\d|DGS\d\w*|TB3MS|\^?IRX)$"
 _SURELY_A_SHARE, _SURELY_PERCENT = 0.25, 1.0
@@ -48,11 +49,19 @@ def cash_yield(series: Series) -> Floats:
     """At each row, the yearly return of its latest quarter if it was as steady as interest, and else 0."""
     if series.price.min() <= 0 or series.time[-1] - series.time[0] < _CASH_ROWS * DAY:
         return np.zeros(len(series))
-    days, last = np.unique(series.time[::-1] // DAY, return_index=True)
-    last = len(series) - 1 - last
-    moves = pd.Series(np.diff(series.level()[last]) / series.price[last[:-1]]).rolling(_CASH_ROWS, 20)
-    years = pd.Series(np.diff(days) * DAY / YEAR).rolling(_CASH_ROWS, 20).sum()
-    earned, volatility = moves.sum() / years, moves.std() * np.sqrt(moves.count() / years)
-    like_interest = (volatility < _CASH_VOLATILITY) & earned.between(2 * volatility, _HIGHEST_YIELD, "right")
-    steady = np.append(0.0, earned.where(like_interest, 0.0))
-    return np.append(0.0, steady)[np.searchsorted(last, np.arange(len(series)), "right")]
+    last = np.flatnonzero(np.append(np.diff(series.time // DAY), 1))
+    moves, spans = (
+        np.diff(series.level()[last]) / series.price[last[:-1]],
+        np.diff(series.time[last] // DAY) * DAY / YEAR,
+    )
+    count, total, squares, years = (moving_sum(own, _CASH_ROWS) for own in (moves * 0 + 1, moves, moves**2, spans))
+    earned, variance = (
+        total / years,
+        (squares - total**2 / count).clip(min=0) / np.maximum(count - 1, 1) * count / years,
+    )
+    steady = (
+        (count >= 20) & (variance < _CASH_VOLATILITY**2) & (earned > 2 * variance**0.5) & (earned <= _HIGHEST_YIELD)
+    )
+    if not steady.any():
+        return np.broadcast_to(0.0, len(series))
+    return np.append([0.0, 0.0], earned * steady)[np.searchsorted(last, np.arange(len(series)), "right")]

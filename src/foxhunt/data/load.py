@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from foxhunt.core import progress
 from foxhunt.core.errors import ConfigError, DataError
 from foxhunt.core.memory import require_memory
 from foxhunt.data.assemble import assemble
@@ -26,6 +27,7 @@ from foxhunt.data.series import Series
 from foxhunt.data.settings import JOIN_SETTINGS, DataSettings
 
 
+@progress.task("Reading the data")
 def load(
     data: Any,
     settings: DataSettings | None = None,

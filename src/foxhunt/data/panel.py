@@ -15,6 +15,7 @@ from foxhunt.data.series import Ints, Series, Source, stamps
 Kind = Literal["share", "future", "inverse"]
 BENCHMARK = "(benchmark)"
 """The asset class of the one series that a portfolio is measured against. It is never a member."""
+_MOST_STAMPS, _PARTS = 64, 32
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,25 @@ class Panel:
         return "UTC" if len(zones) > 1 else next(iter(zones), None)
 
     @cached_property
+    def distinct_stamps(self) -> Ints:
+        return np.sort(pd.unique(np.concatenate([np.zeros(0, np.int64), *(series.time for series in self.series)])))
+
+    @cached_property
     def time(self) -> Ints:
-        """The portfolio's one clock: each stamp that any instrument has, in order."""
-        return np.unique(np.concatenate([np.zeros(0, np.int64), *(series.time for series in self.series)]))
+        """The portfolio's one clock: each stamp that any instrument has, in order.
+
+        Every moment costs a step of all instruments. So where a bar's time holds very many stamps, those of each small
+        part of it share one moment, at the last of them. No instrument has two rows at a moment.
+        """
+        time = self.distinct_stamps
+        if len(self.series) <= _MOST_STAMPS or not self.interval:
+            return time
+        _, bar, counts = np.unique(time // self.interval, return_inverse=True, return_counts=True)
+        if counts.max() <= _MOST_STAMPS:
+            return time
+        grain, each = max(self.interval // _PARTS, 1), np.concatenate([series.time for series in self.series])
+        ends = np.append((np.diff(time // grain) > 0) | (np.diff(bar) > 0), True)
+        return np.union1d(time[ends | (counts[bar] <= _MOST_STAMPS)], each[:-1][np.diff(each // grain) == 0])
 
     @cached_property
     def interval(self) -> int | None:

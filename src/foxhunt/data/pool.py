@@ -7,7 +7,7 @@ import numpy as np
 
 from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.real_prices import as_traded
-from foxhunt.data.series import DAY, Ints, Series
+from foxhunt.data.series import DAY, Floats, Ints, Series
 
 _CELLS = 2**16
 _MOST_MOMENTS = 512
@@ -39,6 +39,10 @@ class Pool:
         return self.joined(lambda series: np.searchsorted(self.time, series.time))
 
     @cached_property
+    def price(self) -> Floats:
+        return self.joined(lambda series: series.price)
+
+    @cached_property
     def instrument(self) -> Ints:
         if len(self.series) == 1:
             return np.broadcast_to(np.int64(0), len(self))
@@ -55,8 +59,7 @@ class Pool:
 
     def parts(self, moments: range) -> list[range]:
         """Each instrument's rows at these moments. One that has none gets an empty range among its own rows."""
-        bounds = zip(self.starts, self.starts[1:], strict=False)
-        return [range(*(a + np.searchsorted(self.moment[a:b], [moments.start, moments.stop]))) for a, b in bounds]
+        return self._within(np.column_stack([self.starts[:-1], self.starts[1:]]), moments)
 
     @cached_property
     def member(self) -> np.ndarray:
@@ -72,28 +75,43 @@ class Pool:
 
     def spells(self, moments: range) -> list[range]:
         """The rows of each of `spell_bounds` at these moments: all that may be learned from."""
-        return [
-            range(*(a + self.moment[a:b].searchsorted([moments.start, moments.stop]))) for a, b in self.spell_bounds
-        ]
+        return self._within(self.spell_bounds, moments)
+
+    def _within(self, bounds: Ints, moments: range) -> list[range]:
+        """Of each start and stop, the rows at these moments. It bisects all at once."""
+        low, high = bounds.T[:, :, None].repeat(2, 2)
+        while (left := low < high).any():
+            middle = (low + high) // 2
+            later = left & (self.moment[middle * left] < [moments.start, moments.stop])
+            low, high = np.where(later, middle + 1, low), np.where(later, high, middle)
+        return list(map(range, *low.T.tolist()))
 
     def by_time(self, parts: Iterable[range]) -> Ints:
         """The rows of `parts` in the order of their moments, and of the instruments within each."""
         rows = join(np.arange(part.start, part.stop) for part in parts)
-        return rows[np.argsort(self.moment[rows], kind="stable")]
+        return rows[np.argsort(self.moment[rows].astype(np.min_scalar_type(len(self.time))), kind="stable")]
 
     def grids(self, moments: range) -> Iterator[tuple[Ints, Ints]]:
         """Stretches of one size: their times, and the row of each instrument at each, or -1 where it has none."""
-        size = min(max(_CELLS // len(self.series), 16), _MOST_MOMENTS)
-        rows = self.by_time(self.parts(moments))
-        at = self.moment[rows]
+        size, (rows, edges) = min(max(_CELLS // len(self.series), 16), _MOST_MOMENTS), self._in_time
         for first in range(moments.start, moments.stop, size):
-            own = rows[slice(*np.searchsorted(at, [first, first + size]))]
+            own = rows[edges[first] : edges[min(first + size, moments.stop)]]
             grid = np.full((size, len(self.series)), -1)
             grid[self.moment[own] - first, self.instrument[own]] = own
             yield self.time[np.minimum(np.arange(first, first + size), moments.stop - 1)], grid
 
+    @cached_property
+    def _in_time(self) -> tuple[Ints, Ints]:
+        """All rows `by_time`, and where each moment begins among them."""
+        return self.by_time([range(len(self))]), np.append(0, np.cumsum(np.bincount(self.moment)))
+
 
 def join(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    """End to end, with no copy of a lone array."""
+    """End to end, with no copy of a lone array, nor of one value that is broadcast throughout."""
     first, *others = arrays
-    return np.concatenate([first, *others]) if others else first
+    if not others:
+        return first
+    one = first[:1].tobytes()
+    if all(own.strides[0] == 0 and own[:1].tobytes() == one for own in (first, *others)) and len(first):
+        return np.broadcast_to(first[0], (len(first) + sum(map(len, others)), *first.shape[1:]))
+    return np.concatenate([first, *others])

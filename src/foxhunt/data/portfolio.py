@@ -25,6 +25,7 @@ from foxhunt.data.rows import EXTRA, Rows
 from foxhunt.data.series import Series, Source
 from foxhunt.data.settings import DataSettings, bar_size
 
+_MOST_INSTRUMENTS, _MOST_CELLS = 10_000, 10**9
 _SAME_SIZE = 1.25
 """Months differ in length, and so do days when the clocks change."""
 
@@ -54,6 +55,11 @@ def read_panel(
             notes.say("Where the ids show another company under a ticker, it goes on as TICKER.2, and so on.")
     settings = _checked(universe, outside)
     groups = by_instrument(universe.pieces, specs)
+    if len(groups) > _MOST_INSTRUMENTS:
+        raise DataError(
+            f"The data holds {len(groups):,} instruments, and a portfolio takes at most {_MOST_INSTRUMENTS:,}. "
+            "Leave out the least traded."
+        )
     series = _long_enough(_cleaned(universe, groups, settings), groups, least_rows, notes)
     _check_same(series, lambda one: "no zone" if one.zone is None else "a zone", "Pass --timezone for those without.")
     _check_same(series, lambda one: f"the bar's {one.source.stamp}", "Stamp them alike, or see --stamp.")
@@ -80,6 +86,16 @@ def read_panel(
     )
     panel = with_quote_currencies(Panel(tuple(series.values()), terms, source), known)
     panel = convert(at_closing_times(panel, notes), rates, settings.currency, notes)
+    if len(panel.time) * len(series) > _MOST_CELLS:
+        raise DataError(
+            f"The data holds {len(series):,} instruments at {len(panel.time):,} moments, and their product may be at "
+            f"most {_MOST_CELLS:,}. Give fewer instruments, or longer bars with --resample."
+        )
+    if len(panel.time) < len(panel.distinct_stamps):
+        notes.say(
+            "The instruments have very many different stamps. Those within a 32nd of a bar are decided together, at "
+            "the last of them."
+        )
     return replace(panel, source=replace(panel.source, notes=notes.sentences(), counts=notes.counts(bars=True)))
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from foxhunt.core.caching import remembered
 from foxhunt.data.hours import typical_step
 from foxhunt.data.series import MINUTE, Book, Floats, Ints, Series
 from foxhunt.stats.averages import fading_sum, poles
@@ -85,18 +86,14 @@ def step(memory: StaleState, bar: Bar, roll_gap: Any, xp: ModuleType) -> tuple[S
 
 def stale(series: Series) -> Mask:
     """Bars on which nothing can fill."""
+    return np.logical_or(*stale_kinds(series))
+
+
+@remembered
+def stale_kinds(series: Series) -> tuple[Mask, Mask]:
+    """Bars with no volume where the volume is real, and bars that copy the last or stand still at its close."""
     memory, bar, like = _history(series)
-    return _untraded(memory, bar) | _repeated(memory, bar, like)
-
-
-def untraded(series: Series) -> Mask:
-    """Bars with no volume, where the bars before show that the volume is real."""
-    return _untraded(*_history(series)[:2])
-
-
-def repeated(series: Series) -> Mask:
-    """Bars that copy the bar before or stand still at its close, as a forward fill makes them."""
-    return _repeated(*_history(series))
+    return _untraded(memory, bar), _repeated(memory, bar, like)
 
 
 def long_gap(interval: int | None) -> int:

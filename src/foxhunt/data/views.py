@@ -44,9 +44,9 @@ def head(data: D, moments: int) -> D:
     """The rows of the first `moments` entries of `data.time`."""
     if moments >= len(data.time):
         return data
-    return cast(
-        D, data.take(slice(moments)) if isinstance(data, Series) else data.between(None, int(data.time[moments]))
-    )
+    if isinstance(data, Series):
+        return cast(D, data.take(slice(moments)))
+    return cast(D, data.between(None, int(data.time[moments - 1] + 1 if moments else 0)))
 
 
 def period(data: D, start: str | None, end: str | None) -> D:

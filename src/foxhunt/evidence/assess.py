@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice, product
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from foxhunt.core import progress
 from foxhunt.core.text import strict
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats
 from foxhunt.evidence import baselines, significance
 from foxhunt.evidence.attribution import attribute, profit_by
+from foxhunt.evidence.beta import beta_profit
 from foxhunt.evidence.diagnosis import diagnose
 from foxhunt.evidence.explanation import explain, profit_by_signal
 from foxhunt.evidence.findings import Findings
@@ -72,6 +75,7 @@ class Evidence(NamedTuple):
     trial: Trial
 
 
+@progress.task("Weighing the evidence")
 def assess(
     settings: EvidenceSettings,
     results: Sequence[FoldResult],
@@ -182,17 +186,25 @@ def _above_benchmark(found: Findings, benchmark: float) -> Summary:
     return figures | {"benchmark_return": benchmark, "excess_return": found.profit.total}
 
 
+@progress.task("Trading the baselines")
 def _baselines(curves: _Curves, results: Sequence[FoldResult]) -> dict[str, Baseline]:
     backtests = [result.baseline_backtest or result.backtest for result in results]
-    passive = baselines.in_parallel(lambda backtest: baselines.buy_and_hold(backtest).earnings, backtests)
-    figures: dict[str, Baseline] = {
-        "flat": {"net_return": 0.0, "sharpe": 0.0, "max_drawdown": 0.0, "trades": 0},
-        "buy_and_hold": {**curves.add_ledgers("buy_and_hold", passive)},
-    }
-    for name, exposures in _in_all([result.strategies for result in results]).items():
-        ledgers = baselines.in_parallel(baselines.crossing, backtests, exposures)
-        t = after_costs(TrackRecord(zip(backtests, ledgers, strict=True)), curves.periods)
-        figures[name] = {**curves.add_ledgers(name, ledgers), "t_statistic": t}
+    rules = _in_all([result.strategies for result in results])
+
+    def trade(name: str, fold: int) -> tuple[Earnings, Floats]:
+        if name not in rules:
+            return baselines.buy_and_hold(backtests[fold]).earnings, np.zeros(0)
+        traded = backtests[fold].brief(*baselines.as_a_rule(rules[name][fold]))
+        return traded.earnings, beta_profit(backtests[fold], traded)
+
+    names, figures = ["buy_and_hold", *rules], dict[str, Baseline]()
+    figures["flat"] = {"net_return": 0.0, "sharpe": 0.0, "max_drawdown": 0.0, "trades": 0}
+    each = iter(baselines.in_parallel(trade, backtests, *zip(*product(names, range(len(results))), strict=True)))
+    for name in names:
+        ledgers, drift = zip(*islice(each, len(results)), strict=True)
+        figures[name] = {**curves.add_ledgers(name, ledgers)}
+        if name in rules:
+            figures[name]["t_statistic"] = after_costs(join(own.net for own in ledgers), join(drift), curves.periods)
         if name.endswith("_band"):
             figures[name]["horizon"] = results[0].band_horizon
     return figures
@@ -202,19 +214,23 @@ def _random(
     curves: _Curves, settings: EvidenceSettings, found: Findings, rng: np.random.Generator
 ) -> dict[str, Baseline]:
     """The figures and the curve of the random trader with the middle result, and the range of all their curves."""
-    decisions = sum(len(backtest.decision_rows) for backtest in found.record.backtests)
-    draws = min(settings.random_draws, max(_RANDOM_DECISIONS // decisions, 1))
-    if not draws or not found.record.trades:
+    record = found.record
+    cells = sum(len(own.legs) * len(own.rows) // own.rules.grid.decide_every for own in record.backtests)
+    draws = min(settings.random_draws, max(_RANDOM_DECISIONS // max(cells, 1), 1))
+    if not draws or not record.trades:
         return {}
+
+    def draw(rng: np.random.Generator) -> list[Earnings]:
+        return [baselines.random_trader(*fold, rng).earnings for fold in record.folds]
+
     figures, each = [], []
-    for _ in range(draws):
-        ledgers = [baselines.random_trader(*fold, rng).earnings for fold in found.record.folds]
+    for ledgers in baselines.in_parallel(draw, record.backtests, rng.spawn(draws)):
         figures.append(curves.add_ledgers("random", ledgers))
         each.append(curves.columns["random"])
     returns = np.array([own["net_return"] for own in figures])
     middle = int(np.argsort(returns)[draws // 2])
     curves.columns |= {"random": each[middle], "random_low": np.min(each, 0), "random_high": np.max(each, 0)}
-    return {"random": {**figures[middle], "draws": draws, "beaten": (returns < found.record.net.sum()).sum()}}
+    return {"random": {**figures[middle], "draws": draws, "beaten": (returns < record.net.sum()).sum()}}
 
 
 def _like_the_test(ledgers: Sequence[Earnings], found: Findings) -> Subset:

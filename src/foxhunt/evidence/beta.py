@@ -1,13 +1,12 @@
 """Telling the profit of timing from the profit of just being in a market that moved."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from foxhunt.data.pool import join
-from foxhunt.data.series import Floats, Ints
-from foxhunt.market.backtest import Backtest
-from foxhunt.market.ledger import Ledger
+from foxhunt.core.caching import remembered
+from foxhunt.data.panel import BENCHMARK
+from foxhunt.data.series import Floats
+from foxhunt.market.layout import Layout
+from foxhunt.market.ledger import Ledger, Traded
 from foxhunt.market.portfolio import AnyBacktest, PortfolioBacktest
 from foxhunt.stats.regression import inverse
 from foxhunt.stats.significance import block_sums, standard_error
@@ -17,7 +16,7 @@ _SELDOM = 0.25
 """An instrument that is held less than this share as much as the usual one counts for less in the passive portfolio."""
 
 
-def beta_profit(backtest: AnyBacktest, ledger: Ledger) -> Floats:
+def beta_profit(backtest: AnyBacktest, traded: Traded) -> Floats:
     """What the policy's mean exposure to the market earned at each row, before costs but with funding.
 
     The market is the passive portfolio: long at equal risk in every instrument that the policy has traded so far. With
@@ -26,43 +25,36 @@ def beta_profit(backtest: AnyBacktest, ledger: Ledger) -> Floats:
     """
     if isinstance(backtest, PortfolioBacktest) and backtest.rules.sizing and backtest.rules.sizing.benchmark:
         market = market_return(backtest)
-        return market + _gain_from_beta(ledger.net - market, market)
-    risks, earns = zip(*backtest.market_exposure(ledger), strict=True)
-    count, weights = len(backtest.rows), passive_weights(backtest.places, risks)
-    held, listed = (_standing(backtest.places, own, count) for own in (risks, [np.append(w[:-1], 0) for w in weights]))
-    weighted = join(weight[:-1] * own for weight, own in zip(weights, earns, strict=True))
-    earned = np.bincount(join(at[1:] for at in backtest.places), weighted, count)
-    market = np.append(0.0, earned[1:] / np.maximum(listed[:-1], 1))
+        return market + _gain_from_beta(traded.net - market, market)
+    (risk, earns), layout = backtest.market_exposure(traded), backtest.layout
+    weights = passive_weights(layout, risk)
+    held, listed = layout.standing(risk), layout.standing(layout.closed(weights))
+    market = np.append(0.0, layout.by_moment(layout.late(weights * earns))[1:] / np.maximum(listed[:-1], 1))
     drift = np.append(0.0, passive_position(held[:-1])) * market
-    return drift + _gain_from_beta(ledger.net - drift, market) if len(risks) > 1 else drift
+    return drift + _gain_from_beta(traded.net - drift, market) if len(layout.sizes) > 1 else drift
 
 
+@remembered
 def market_return(backtest: PortfolioBacktest) -> Floats:
     """At each moment, the members' mean return, at their weights in the benchmark if there is one."""
-    rows, risk, pool = backtest.decision_rows, backtest.risk, backtest.portfolio.pool
-    tracked = risk is not None and backtest.rules.sizing and backtest.rules.sizing.benchmark
-    weights = (
-        risk.benchmark[rows] if risk is not None and tracked else (backtest.volatility[rows] > 0) & pool.member[rows]
-    )
-    each = np.split(weights * 1.0, np.cumsum([len(leg.rows) for leg in backtest.legs])[:-1])
-    earned = join(own[:-1] * _returns(leg) for own, leg in zip(each, backtest.legs, strict=True))
-    total = _standing(backtest.places, [np.append(own[:-1], 0) for own in each], count := len(backtest.rows))
-    earned = np.bincount(join(at[1:] for at in backtest.places), earned, count)
-    return np.append(0.0, earned[1:] * inverse(total[:-1].round(9)))
+    rows, risk, pool, layout = backtest.decision_rows, backtest.risk, backtest.portfolio.pool, backtest.layout
+    if risk is not None and backtest.rules.sizing and backtest.rules.sizing.benchmark:
+        weights = layout.closed(risk.benchmark[rows])
+    else:
+        weights = layout.closed((backtest.volatility[rows] > 0) & pool.member[rows])
+    earned = layout.by_moment(layout.late(weights * _returns(backtest)))
+    return np.append(0.0, earned[1:] * inverse(layout.standing(weights)[:-1].round(9)))
 
 
-def benchmark_return(backtest: AnyBacktest) -> Floats:
-    """At each moment. It is 0 if there is no benchmark."""
-    index, returns = getattr(backtest.data, "benchmark", None), np.zeros(len(backtest.rows))
-    for leg, at in zip(backtest.legs, backtest.places, strict=True):
-        if index and leg.data.source.symbol == index.source.symbol:
-            returns[at[1:]] = _returns(leg)
-    return returns
+def benchmark_return(backtest: PortfolioBacktest) -> Floats:
+    pool, layout = backtest.portfolio.pool, backtest.layout
+    is_index = np.array([spec.asset_class == BENCHMARK for spec in pool.specs])[pool.instrument[backtest.decision_rows]]
+    return layout.by_moment(layout.late(is_index * _returns(backtest)))
 
 
-def _returns(leg: Backtest) -> Floats:
-    """Into each row after the first. A back-adjusted price near 0 must not make one huge."""
-    return np.clip(leg.moves() * inverse(abs(leg.data.price[leg.rows.start : leg.rows.stop - 1])), -1, 10)
+def _returns(backtest: PortfolioBacktest) -> Floats:
+    """From each row to the next. A back-adjusted price near 0 must not make one huge."""
+    return np.clip(backtest.moves * inverse(abs(backtest.portfolio.pool.price[backtest.decision_rows])), -1, 10)
 
 
 def _gain_from_beta(left: Floats, market: Floats) -> Floats:
@@ -72,23 +64,16 @@ def _gain_from_beta(left: Floats, market: Floats) -> Floats:
     return beta * market * (beta * market.sum() > 0)
 
 
-def passive_weights(places: Sequence[Ints], positions: Sequence[Floats]) -> list[Floats]:
+def passive_weights(layout: Layout, positions: Floats) -> Floats:
     """How much each instrument counts in the passive portfolio at each of its rows, from 0 to 1.
 
     It goes by the positions so far. Those of the whole period would know the prices to come.
     """
-    if len(positions) == 1:  # A fast path.
-        return [np.ones(len(positions[0]))]
-    sizes = [np.cumsum(np.abs(own)) / np.arange(1, len(own) + 1) for own in positions]
-    count = max(at[-1] for at in places) + 1
-    total, squares = (_standing(places, own, count) for own in (sizes, [size**2 for size in sizes]))
-    usual = _SELDOM * np.divide(squares, total, out=np.zeros(count), where=total > 0)
-    return [np.minimum(size / np.maximum(usual[at], 1e-300), 1) for at, size in zip(places, sizes, strict=True)]
-
-
-def _standing(places: Sequence[Ints], levels: Sequence[Floats], count: int) -> Floats:
-    """At each moment, the sum of levels that last from one of an instrument's rows to its next."""
-    return np.cumsum(np.bincount(join(places), join(np.diff(own, prepend=0) for own in levels), count))
+    if len(layout.sizes) == 1:  # A fast path.
+        return np.ones(len(positions))
+    size = layout.trailing(abs(positions), len(positions)) / (np.arange(1, len(positions) + 1) - layout.first)
+    usual = _SELDOM * layout.standing(size**2) * inverse(layout.standing(size))
+    return np.minimum(size / np.maximum(usual, 1e-300)[layout.place], 1)
 
 
 def passive_position(held: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Profit from prices that bounce: noise around the true price, which the next row takes back."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -21,8 +22,8 @@ _FRESH = 0.06
 
 def lives_on_reversal(record: TrackRecord) -> bool:
     """Whether moves tend to undo the one before, and that explains much of what was foreseen."""
-    each = ([leg for leg in record.legs if leg.instrument == number] for number in range(len(record.instruments)))
-    explained, foreseen = np.sum(list(map(_reversal, each)), 0)
+    each = groupby(sorted(record.legs, key=lambda leg: leg.instrument), lambda leg: leg.instrument)
+    explained, foreseen = np.sum([_reversal(list(legs)) for _, legs in each], 0)
     return bool(explained > _FROM_REVERSAL * foreseen > 0)
 
 

@@ -68,7 +68,7 @@ def _by_the_risk_model(record: TrackRecord, folds: Sequence[tuple[PortfolioBackt
     assert sizing is not None
     model: RiskModel = jax.tree.map(itemgetter(rows), first.risk)
     period = np.unique(pool.period[pool.moment[rows]], return_inverse=True)[1]
-    held = join(leg.ledger.units for leg in record.legs) * first.portfolio.point_weight[rows] * model.volatility
+    held = record.column("units") * first.portfolio.point_weight[rows] * model.volatility
     left = join(gross.move for gross in record.gross) * inverse(model.volatility)
     cell = np.unique(period * len(pool.series) + model.group.astype(int), return_inverse=True)[1]
     earned, counted = np.bincount(period, held * left), pool.member[rows] | (held != 0)

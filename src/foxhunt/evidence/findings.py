@@ -52,7 +52,9 @@ class Findings:
         """With a benchmark, `profit` is the return above it."""
         self.benchmark = float(net.sum() - profit.total) if record.has_benchmark else None
 
-        self.late = join(in_parallel(lambda *fold: one_row_late(*fold).net, record.backtests, record.ledgers))
+        self.late = join(
+            in_parallel(lambda *fold: one_row_late(*fold).net, record.backtests, *zip(*record.folds, strict=True))
+        )
         """The net profit of the same decisions one row late."""
         self.fades_when_late = timing.total > 0 and (self.late - drift).sum() < _KEPT_WHEN_LATE * timing.total
 

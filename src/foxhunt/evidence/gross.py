@@ -23,16 +23,9 @@ class GrossReturns:
     """
 
     def __init__(self, backtest: AnyBacktest) -> None:
-        self.backtest, legs = backtest, backtest.legs
-        self.sizes = np.array([len(leg.rows) for leg in legs])
-        self.starts = np.cumsum(self.sizes) - self.sizes
-        self.first = np.repeat(self.starts, self.sizes)
-        self.place, self.move = join(backtest.places), join(map(_moves, legs))
-        self.rows, self.lot = backtest.data_rows, backtest.usual_lot
+        self.backtest, self.layout, self.move = backtest, backtest.layout, join(map(_moves, backtest.legs))
+        self.rows, self.lot, self.by_moment = backtest.data_rows, backtest.usual_lot, self.layout.by_moment
         self._listed = np.maximum(self.by_moment(self.lot > 0), 1)
-
-    def by_moment(self, values: np.ndarray) -> Floats:
-        return np.bincount(self.place, values, len(self.backtest.rows)).astype(float, copy=False)
 
     def each_row(self, by_decision: Floats) -> Floats:
         return np.repeat(by_decision, self.backtest.rules.grid.decide_every)[: len(self.rows)]
@@ -43,8 +36,8 @@ class GrossReturns:
         weight: Floats | float = 1.0
         listed = self._listed
         # Instruments that are never held are left out of the market.
-        if not np.logical_or.reduceat(position != 0, self.starts).all():
-            weight = join(passive_weights(self.backtest.places, np.split(position, self.starts[1:])))
+        if not np.logical_or.reduceat(position != 0, self.layout.starts).all():
+            weight = passive_weights(self.layout, position)
             listed = np.maximum(self.by_moment(weight), 1)
         drift = passive_position(self.by_moment(position) / listed) * self.by_moment(weight * earns)
         return less_drift(self.by_moment(position * earns), drift)
@@ -52,32 +45,19 @@ class GrossReturns:
     def traded(self, position: Floats) -> Floats:
         """At each row, the share of capital that a move of one price unit makes on what is bought or sold."""
         held = position * self.lot
-        return np.abs(held - self.late(held))
-
-    def late(self, position: Floats) -> Floats:
-        late = np.roll(position, 1)
-        late[self.starts] = 0
-        return late
-
-    def trailing(self, values: Floats, rows: int) -> Floats:
-        """Each instrument's sum over its latest `rows`."""
-        total, index = np.append(0.0, np.cumsum(values, dtype=float)), np.arange(1, len(values) + 1)
-        return total[1:] - total[np.maximum(index - rows, self.first)]
-
-    def coming(self, values: Floats, rows: int) -> Floats:
-        """Each instrument's sum over this row and the next, `rows` in all."""
-        total, stop = np.append(0.0, np.cumsum(values, dtype=float)), self.first + np.repeat(self.sizes, self.sizes)
-        return total[np.minimum(np.arange(len(values)) + rows, stop)] - total[:-1]
+        return np.abs(held - self.layout.late(held))
 
     def standardised(self, signal: Floats) -> Floats:
         """The signal divided by its root mean square so far."""
         size = np.cumsum(self.by_moment(np.square(signal, dtype=float))) / np.maximum(np.cumsum(self._listed), 1)
-        return signal * inverse(np.sqrt(size))[self.place]
+        return signal * inverse(np.sqrt(size))[self.layout.place]
 
     def in_band(self, standard: Floats) -> Floats:
         """Take the side of a signal that is larger than usual, and else keep the position."""
         large = np.abs(standard) > 1
-        return carried(np.sign(standard) * large, large | (self.first == np.arange(len(standard))))
+        side = np.sign(standard) * large
+        large[self.layout.starts] = True
+        return carried(side, large)
 
     def terms(self) -> tuple[Floats, Floats, Floats, Floats]:
         """For one unit at each row: its price, the cost of crossing, the fee in that, and the cost of holding."""

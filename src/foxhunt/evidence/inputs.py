@@ -83,7 +83,7 @@ def measure_inputs(
 ) -> InputImportance:
     """Fit on the rows `before`, and score on those of the `test`, for one row ahead and for each of `horizons`."""
     horizons, x, every = sorted({1, *horizons}), observed.x, np.arange(observed.x.shape[1])
-    part = before.place * _PARTS // len(before.backtest.rows)
+    part = before.layout.place * _PARTS // len(before.backtest.rows)
     *early, last = _fits(before, observed, horizons, part)
 
     # Whether there was a signal before the test: each part is forecast by the fit to those before it.
@@ -105,14 +105,14 @@ def _each_alone(
 ) -> tuple[Floats, Floats]:
     """`InputImportance.timing` and `InputImportance.products`, for families with these `members`."""
     moves, known = _in_volatilities(test, observed), observed.volatility[test.rows] > 0
-    coming = [move - move.mean() for move in (test.coming(moves, ahead) for ahead in horizons)]
+    coming = [move - move.mean() for move in (test.layout.coming(moves, ahead) for ahead in horizons)]
     x, timing, products = observed.x, [], []
     for columns in members:
         weights, forecast = fit.weights(columns)[columns].T, np.empty((len(horizons), len(known)))
         for chunk in (slice(first, first + _CHUNK) for first in range(0, len(known), _CHUNK)):
             forecast[:, chunk] = weights @ (x[np.ix_(test.rows[chunk], columns)] - fit.mean[columns]).T * known[chunk]
         # Overlapping outcomes are regrouped by the row that moved, which leaves sums that are unrelated on noise.
-        held = (test.trailing(own, ahead) for own, ahead in zip(forecast, horizons, strict=True))
+        held = (test.layout.trailing(own, ahead) for own, ahead in zip(forecast, horizons, strict=True))
         timing.append([in_blocks(test.timing(position, moves)) for position in held])
         pairs = zip((own - own.mean() for own in forecast), coming, strict=True)
         products.append([(own @ move, own @ own, move @ move) for own, move in pairs])
@@ -121,9 +121,9 @@ def _each_alone(
 
 def _fits(gross: GrossReturns, observed: Observation, horizons: Sequence[int], part: Ints) -> Iterator[_Ridge]:
     """A fit to the first `part` of the rows, then one to the first two, and so on."""
-    at = np.flatnonzero((observed.volatility[gross.rows] > 0) & (np.arange(len(part)) - gross.first >= WARM_UP))
+    at = np.flatnonzero((observed.volatility[gross.rows] > 0) & (np.arange(len(part)) - gross.layout.first >= WARM_UP))
     at, moves = at[:: 1 + len(at) // _MOST_FIT_ROWS], _in_volatilities(gross, observed)
-    labels = np.column_stack([gross.coming(moves, ahead)[at] for ahead in horizons])
+    labels = np.column_stack([gross.layout.coming(moves, ahead)[at] for ahead in horizons])
     sums: Any = 0.0
     for mine in (part[at] == number for number in range(_PARTS)):
         table = np.column_stack([np.ones(mine.sum()), observed.x[gross.rows[at[mine]]], labels[mine]])

@@ -21,7 +21,7 @@ def measure_ranking(backtests: Sequence[PortfolioBacktest], scores: Sequence[Flo
     """Each fold has a score, or NaN, at each decision. None if too few instruments are ever ranked together."""
     portfolio, rows, score = backtests[0].portfolio, join(one.decision_rows for one in backtests), join(scores)
     pool, last_moment = portfolio.pool, backtests[-1].rows[-1]
-    period, price, every = pool.period[pool.moment[rows]], portfolio.bars.price[rows], 1 + len(rows) // _MOST_ROWS
+    period, price, every = pool.period[pool.moment[rows]], pool.price[rows], 1 + len(rows) // _MOST_ROWS
     kept = np.isfinite(score) & (price > 0) & (period % every == 0)
     kept &= np.bincount(period, kept)[period] >= _FEWEST
     rows, period, price, rank = rows[kept], period[kept], price[kept], ranks(score[kept], period[kept])

@@ -66,8 +66,9 @@ class TrackRecord:
     def legs(self) -> list[TradedLeg]:
         numbers, legs, start = {id(series): number for number, series in enumerate(self.instruments)}, [], 0
         for backtest, ledger in self.folds:
-            for leg, own, places in zip(backtest.legs, ledger.legs, backtest.places, strict=True):
-                legs.append(TradedLeg(numbers[id(leg.data)], leg, own, start + places))
+            layout = backtest.layout
+            for leg, own, places in zip(backtest.legs, ledger.legs, layout.split(start + layout.place), strict=True):
+                legs.append(TradedLeg(numbers[id(leg.data)], leg, own, places))
             start += len(ledger.rows)
         return legs
 

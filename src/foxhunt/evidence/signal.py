@@ -7,11 +7,12 @@ import numpy as np
 
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats
+from foxhunt.evidence.baselines import in_parallel
 from foxhunt.evidence.findings import Findings
 from foxhunt.evidence.gross import GrossReturns, in_blocks, less_drift
 from foxhunt.evidence.metrics import Periods, sharpe
-from foxhunt.evidence.record import TrackRecord
 from foxhunt.evidence.summary import Fall, PricedRule, SignalSource, SignalSummary
+from foxhunt.market.layout import Layout
 from foxhunt.market.ledger import COSTS
 from foxhunt.stats.significance import standard_error, t_statistic
 
@@ -52,9 +53,9 @@ def in_proportion(standard: Floats) -> Floats:
     return np.clip(standard / 2, -1, 1)
 
 
-def after_costs(record: TrackRecord, periods: Periods) -> float:
+def after_costs(net: Floats, drift: Floats, periods: Periods) -> float:
     """The lower of the t-statistics of the net profit and of its timing."""
-    return min(t_statistic(periods.sums(own)) for own in (record.net, less_drift(record.net, record.drift)))
+    return min(t_statistic(periods.sums(own)) for own in (net, less_drift(net, drift)))
 
 
 def measure_signals(
@@ -91,9 +92,14 @@ def measure_signals(
             "name": name,
             "t_statistic": t_statistic(sums[name]),
             "sharpe": sharpe(sums[name]) * periods.scale,
-            "late_t_statistic": t_statistic(timing(map(GrossReturns.late, folds, positions))),
+            "late_t_statistic": t_statistic(timing(map(Layout.late, [fold.layout for fold in folds], positions))),
             "rules": list(map(priced, rules, rules.values(), gross)),
         }
+
+    def of_signal(name: str, each: Sequence[Floats]) -> SignalSource:
+        standard = [fold.standardised(fold.each_row(own)) for fold, own in zip(folds, each, strict=True)]
+        banded = list(map(GrossReturns.in_band, folds, standard))
+        return source(name, {"in proportion": list(map(in_proportion, standard)), "in a band": banded})
 
     sums: dict[str, Floats] = {}
     sources = [source("positions", {"as ordered": record.ordered})]
@@ -101,10 +107,8 @@ def measure_signals(
         # These were really traded, so the ledger knows their costs: deep levels, resting orders and all.
         paid, rule = {name: 1e4 * record.column(name).sum() / value for name in COSTS}, sources[0]["rules"][0]
         rule |= {"cost_bps": sum(paid.values()), "fee_bps": paid["fees"], "net_t_statistic": found.timing.t}
-    for name, each in signals.items():
-        standard = [fold.standardised(fold.each_row(own)) for fold, own in zip(folds, each, strict=True)]
-        banded = list(map(GrossReturns.in_band, folds, standard))
-        sources.append(source(name, {"in proportion": list(map(in_proportion, standard)), "in a band": banded}))
+    sources += in_parallel(of_signal, record.backtests, signals, signals.values())
+    sums = {one["name"]: sums[one["name"]] for one in sources}
     sources.sort(key=lambda one: (not sums[one["name"]].any(), -one["t_statistic"]))
 
     best, stamps = sums[sources[0]["name"]], record.data.stamps()

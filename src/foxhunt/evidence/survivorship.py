@@ -48,7 +48,7 @@ def small_tilt_profit(record: TrackRecord) -> Floats | None:
     tilt = pd.Series(relative(join(record.ordered))).groupby(instrument).rolling(window, 1).mean()
     tilt = tilt.droplevel(0).sort_index().to_numpy()
 
-    log_price = np.log(pool.joined(lambda series: series.price).clip(1e-12))
+    log_price = np.log(pool.price.clip(1e-12))
     volume = pool.joined(lambda one: np.ones(len(one)) if not one.bars or one.bars.volume is None else one.bars.volume)
     since_listing = log_price - log_price[pool.starts[pool.instrument]]
     sizes = [relative(own[rows]) for own in (log_price, log_price + np.log1p(np.nan_to_num(volume)), since_listing)]

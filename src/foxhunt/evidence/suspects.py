@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foxhunt.core.threads import parallel_map
 from foxhunt.data.health.defects import KINDS, find_defects
 from foxhunt.data.health.moves import and_after
 from foxhunt.data.series import HOUR, Floats
@@ -78,7 +77,7 @@ def _unpaid_funding(record: TrackRecord) -> Floats:
 
 
 def _on_suspect_rows(record: TrackRecord, profit: Estimate, timing: Estimate, without: Without) -> list[Suspect]:
-    defects, legs = parallel_map(find_defects, record.instruments), record.legs
+    defects, legs = list(map(find_defects, record.instruments)), record.legs
 
     def earned_on(kinds: Sequence[str]) -> tuple[Floats, Floats]:
         """By moment, the net profit on these kinds' rows, and their share of all rows."""

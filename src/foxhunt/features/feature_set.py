@@ -1,6 +1,6 @@
 """Features as one fixed-state step, `(state, row) -> (state, observation)`, and that step over a whole history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foxhunt.core.arrays import in_chunks, pick, scattered
+from foxhunt.core import progress
+from foxhunt.core.arrays import gathered, in_chunks, pick, scattered
 from foxhunt.core.devices import Device, exact_on_host
 from foxhunt.core.errors import DataError
 from foxhunt.data.categories import commonest, indicator_name, with_indicators
@@ -144,10 +145,10 @@ class Features(FeatureSpec):
             given |= {name: getattr(series.book, name)[:, : self.levels] for name in BOOK_FIELDS}
             given["trade_size"] = series.book.trade_size
         if "membership" in self.blocks:
-            given["member"] = np.ones(len(series)) if series.member is None else series.member * 1.0
+            given["member"] = np.broadcast_to(1.0, len(series)) if series.member is None else series.member * 1.0
         extra = with_indicators(series, self.categories).extra
         given["extra"] = np.array([extra[name] for name in self.extra]).reshape(-1, len(series)).T
-        return {name: np.zeros(len(series)) if values is None else values for name, values in given.items()}
+        return {name: np.broadcast_to(0.0, len(series)) if values is None else values for name, values in given.items()}
 
     def labels(self, groups: list[str]) -> dict[str, np.ndarray]:
         """For instruments of these `groups`: which share one, and whether training knew it."""
@@ -196,25 +197,29 @@ class Features(FeatureSpec):
         columns = {name: join(one[name] for one in each) for name in each[0]}
 
         def chunk(state: BlockState, rows: Ints) -> tuple[BlockState, Observation]:
+            count_up(len(rows))
             return _scan(self, state, {"time": pool.time[rows]} | {name: own[rows] for name, own in columns.items()})
 
-        with exact_on_host():
+        with exact_on_host(), progress.task("Computing the features", len(pool.time)) as count_up:
             if self.kind == "portfolio":
-                return self._over_moments(pool, columns)
+                return self._over_moments(pool, columns, count_up)
             return in_chunks(chunk, self.start(), len(pool), _CHUNK, device)[1]
 
     def _clock(self, series: Series) -> Ints:
         return wall_clock(series.time, self.zone or series.zone) if self.interval else series.time
 
-    def _over_moments(self, pool: Pool, columns: dict[str, np.ndarray]) -> Observation:
-        state, labels = self.start(len(pool.series)), self.labels([spec.asset_class for spec in pool.specs])
-        out = None
-        for time, grid in pool.grids(range(len(pool.time))):
-            rows = {"time": time, "present": grid >= 0} | {name: column[grid] for name, column in columns.items()}
-            state, observed = _scan(self, state, rows, labels)
-            out = scattered(out, len(pool), grid, observed)
-        assert out is not None
-        return out
+    def _over_moments(self, pool: Pool, columns: dict[str, np.ndarray], count_up: Callable[[int], None]) -> Observation:
+        def pieces() -> Iterator[tuple[Ints, Observation]]:
+            state, labels = self.start(len(pool.series)), self.labels([spec.asset_class for spec in pool.specs])
+            for time, grid in pool.grids(range(len(pool.time))):
+                rows = {"time": time, "present": grid >= 0} | {
+                    name: gathered(grid, own) for name, own in columns.items()
+                }
+                state, observed = _scan(self, state, rows, labels)
+                count_up(len(time))
+                yield grid, observed
+
+        return scattered(len(pool), pieces())
 
 
 def _users(each: Sequence[Series], train: Sequence[range]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from foxhunt.market.account import Chooser
 from foxhunt.market.fill_models import Queue
 from foxhunt.market.fills import SIDES, Offers, execute, expected_offers, holding_cost, offers, on_side, snap, walk
 from foxhunt.market.financing import cost_after, exposed
-from foxhunt.market.ledger import Ledger, Leg, Outcomes, build_ledger, financed
+from foxhunt.market.layout import Layout
+from foxhunt.market.ledger import Ledger, Leg, Outcomes, Traded, build_ledger, financed
 from foxhunt.market.risk import Order, Risk, RiskInputs, apply_limits, earlier_volume, new_risk
 from foxhunt.market.rules import TradingRules
 from foxhunt.market.venue import Venue
@@ -104,8 +105,8 @@ class Backtest:
         return [self]
 
     @property
-    def places(self) -> list[Ints]:
-        return [np.arange(len(self.rows))]
+    def layout(self) -> Layout:
+        return Layout([np.arange(len(self.rows))], len(self.rows))
 
     @property
     def decision_rows(self) -> Ints:
@@ -144,6 +145,8 @@ class Backtest:
             _, outcomes = in_chunks(chunk, self.new_balance(), len(self.decision_rows), self.chunk)
         return self.ledger(outcomes)
 
+    brief = trade
+
     def orders(self, policy: Chooser, signals: PyTree, held: Floats) -> tuple[Floats, Floats, Floats]:
         """The exposure, the order and the lot of the last decision, from the units `held`, each in an array of one."""
         count, every = len(self.decision_rows), self.rules.grid.decide_every
@@ -162,7 +165,7 @@ class Backtest:
         """From the outcomes of all decisions."""
         executions = outcomes.queue and queue_backtest.executions(outcomes.queue, self.decision_rows)
         leg = build_ledger(self.venue, self.rows, self.lot, outcomes, until=self.until, executions=executions)
-        return financed([leg], [self.venue], self.places, self.data.time[self.rows.start : self.rows.stop], None)[0]
+        return financed([leg], [self.venue], self.layout, self.data.time[self.rows.start : self.rows.stop], None)[0]
 
     def follow(self, target: Floats, rest: np.ndarray | None = None) -> Leg:
         """Send fixed orders. `target` and `rest` have a value for each of `rows`; those at decision rows count."""
@@ -183,9 +186,9 @@ class Backtest:
         """The positions that were asked for, in `usual_lot`s. Here an order may fail to fill."""
         return ledger.legs[0].target
 
-    def market_exposure(self, ledger: Ledger) -> list[tuple[Floats, Floats]]:
-        """For each leg, the risk held after each row, and what a unit of it earns into each row after the first."""
-        return [(ledger.exposure, self.rules.share(self.moves() * self.lot * self.worth[:-1]))]
+    def market_exposure(self, traded: Traded) -> tuple[Floats, Floats]:
+        """The risk held after each row, and what a unit of it earns up to the next."""
+        return traded.units, self.rules.share(np.append(self.moves(), 0) * self.worth)
 
     def mark(self, rows: Ints | int) -> Mark:
         return Mark(self.venue.level[rows], self.venue.holding_in_money[rows], self.venue.interest_so_far[rows])

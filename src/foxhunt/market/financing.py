@@ -6,11 +6,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from scipy.linalg import solve_banded
 
 from foxhunt.core.arrays import AnyArray
 from foxhunt.data.series import YEAR, Floats, Ints
 from foxhunt.market.instrument import Instrument
+from foxhunt.market.layout import Layout
+from foxhunt.stats.averages import fading_sum
 
 
 class Financing(NamedTuple):
@@ -39,11 +40,10 @@ def cost_after(instrument: Instrument, cost: Array, before: Array, after: Array,
 
 
 def costs_of(instrument: Instrument, held: Floats, price: Floats) -> Floats:
-    """`cost_after` over a history of positions, as one bidiagonal system."""
+    """`cost_after` over a history of positions."""
     before = np.append(0.0, held[:-1])
     kept = _kept(before, held, np)
-    bands = np.stack([np.ones(len(held)), np.append(-kept[1:], 0)])
-    return solve_banded((1, 0), bands, (held - kept * before) * _unit_cost(instrument, price), check_finite=False)
+    return fading_sum((held - kept * before) * _unit_cost(instrument, price), kept)
 
 
 def exposed(instrument: Instrument, units: AnyArray, cost: AnyArray) -> AnyArray:
@@ -56,17 +56,17 @@ def borrowed_share(net: AnyArray, longs: AnyArray, xp: ModuleType = np) -> AnyAr
     return xp.maximum(net - 1, 0) / xp.maximum(longs, 1)
 
 
-def borrowed_shares(time: Ints, places: list[Ints], paid: list[Floats], stale: int | None) -> Floats:
+def borrowed_shares(time: Ints, layout: Layout, paid: Floats, stale: int | None) -> Floats:
     """`borrowed_share` going into each moment. What was `paid` at a row counts until the next, or until it is stale."""
-    starts, values = np.concatenate(places) + 1, np.concatenate(paid)
-    stops = np.concatenate([np.append(own[1:] + 1, len(time)) for own in places])
+    starts, stops = layout.place + 1, np.roll(layout.place, -1) + 1
+    stops[layout.stops - 1] = len(time)
     if stale is not None:
-        stops = np.maximum(np.minimum(stops, time.searchsorted(time[starts - 1] + stale, "right")), starts)
+        stops = np.maximum(np.minimum(stops, time.searchsorted(time + stale, "right")[layout.place]), starts)
 
     def standing(values: Floats) -> Floats:
         return np.cumsum(np.bincount(starts, values, len(time) + 1) - np.bincount(stops, values, len(time) + 1))[:-1]
 
-    return borrowed_share(standing(values), standing(np.maximum(values, 0)))
+    return borrowed_share(standing(paid), standing(np.maximum(paid, 0)))
 
 
 def _kept(before: AnyArray, after: AnyArray, xp: ModuleType) -> AnyArray:

@@ -3,22 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from foxhunt.core.arrays import AnyArray
-from foxhunt.data.series import Floats, Ints
+from foxhunt.data.pool import join
+from foxhunt.data.series import Floats, Ints, Series, stamps
 from foxhunt.market.fills import Quote, maker_fee, resting_price, slipped, taker_fee
 from foxhunt.market.financing import borrowed_shares, costs_of, exposed
+from foxhunt.market.layout import Layout
 from foxhunt.market.venue import Venue
 from foxhunt.stats.regression import inverse
 
-_REASONS = ("roll", "rest", "cross", "close")
-_ORDERS = (1, 2)
-"""The places among those of the fills that decisions ordered."""
+REASONS = ("roll", "rest", "cross", "close")
+_IS_ORDER = np.isin(REASONS, ("rest", "cross"))
 COSTS = ("fees", "spread", "slippage", "impact", "carry", "borrow", "financing")
 _SUMMED = ("net", "traded", *COSTS)
 
@@ -54,6 +55,9 @@ class Rested(NamedTuple):
     """The mid on arrival."""
 
 
+_NONE_RESTED = Rested(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Earnings:
     """All that is kept of a ledger that is only there for comparison."""
@@ -65,7 +69,19 @@ class Earnings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ledger(Earnings):
+class Traded(Earnings):
+    """Enough of a ledger to tell timing from drift."""
+
+    units: Floats
+    """Held once each row's order is resolved. A portfolio has one instrument's rows after another's."""
+
+    @property
+    def earnings(self) -> Earnings:
+        return Earnings(net=self.net, trades=self.trades)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ledger(Traded):
     """Arrays have one value for each of `rows`. Profit and costs are shares of capital, and costs are positive."""
 
     rows: range
@@ -101,10 +117,6 @@ class Ledger(Earnings):
         """The exposure that each instrument held. A portfolio's lots move with volatility, which is left out of it."""
         return [np.where(leg.exposure != 0, leg.target, 0.0) for leg in self.parts] or [self.exposure]
 
-    @property
-    def earnings(self) -> Earnings:
-        return Earnings(net=self.net, trades=self.trades)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Leg(Ledger):
@@ -114,8 +126,6 @@ class Leg(Ledger):
     """The exposure last ordered, after the risk limits."""
     rest: np.ndarray
     """Whether that order rests instead of crossing."""
-    units: Floats
-    """Held once this row's order is resolved."""
     held: Floats
     """Units at the row's end, before any closing order."""
     paid: Floats
@@ -123,7 +133,9 @@ class Leg(Ledger):
     dividends: Floats
     lot: Floats | float
     rested: Rested
-    list_fills: Callable[[], pd.DataFrame]
+    series: Series
+    list_fills: Callable[[], dict[str, np.ndarray]]
+    """The columns of `fills`, with numbers for its words."""
 
     @property
     def legs(self) -> Sequence["Leg"]:
@@ -132,7 +144,7 @@ class Leg(Ledger):
     @cached_property
     def fills(self) -> pd.DataFrame:
         """`row`, `time`, `contract`, `units`, `price`, `fee`, and `reason`: cross, rest, roll or close."""
-        return self.list_fills()
+        return fill_frame(self.list_fills(), self.series.contracts, self.series.zone)
 
 
 class _Fills(NamedTuple):
@@ -174,50 +186,48 @@ def build_ledger(
     left, before = held[-1], np.append(0.0, held[:-1])
     last_quote, assumed = venue.exit_quote(rows[-1], int(left < 0), halted, until)
 
-    rested = _rested(venue, done)
-    rested_filled = len(np.unique(rested.arrival))
-    kinds = [
-        _roll_fills(venue, rows, before),
-        *_order_fills(venue, rested, done),
-        _closing_fills(venue, rows[-1], last_quote, left),
-    ]
+    rested = _rested(venue, done) if done.rest.any() else _NONE_RESTED
+    rested_filled, kinds = len(np.unique(rested.arrival)), []
+    if len(venue.rolls):
+        kinds.append(_roll_fills(venue, rows, before))
+    if rested_filled:
+        # Against the price on arrival, so that `spread` shows the half spread earned and not the move that filled it.
+        kinds.append(_fills(venue, "rest", rested.row, rested.units, rested.reference, rested.price))
+    kinds += [_crossing_fills(venue, done), _closing_fills(venue, rows[-1], last_quote, left)]
     fills = _Fills._make(map(np.concatenate, zip(*kinds, strict=True)))
     order = np.argsort(fills.row, kind="stable")
-    fills = _Fills._make(column[order[fills.units[order] != 0]] for column in fills)
-    row, units, reference = fills[:3]
+    fills = _Fills._make(map(itemgetter(order[fills.units[order] != 0]), fills))
+    (row, units, reference), place = fills[:3], fills.row - rows.start
     instrument, price, fx = rules.instrument, series.price[part], venue.fx[part]
     share, worth = instrument.multiplier / rules.limits.capital * fx, instrument.worth(reference)
-    last_price, ordered = np.append(price[0], price[:-1]), np.isin(fills.reason, _ORDERS)
+    last_price, ordered = np.append(price[0], price[:-1]), _IS_ORDER[fills.reason]
 
-    cost = np.zeros(count)
+    cost = nothing = np.broadcast_to(0.0, count)
     if instrument.inverse or (instrument.share and any(rules.financing.rates)):
-        size, value = (np.bincount(row - rows.start, ordered * abs(units) * own, count) for own in (1, reference))
+        size, value = (np.bincount(place, ordered * abs(units) * own, count) for own in (1, reference))
         cost = costs_of(instrument, held, np.where(size > 0, value * inverse(size), price))
 
     def by_row(values: Floats) -> np.ndarray:
-        return np.bincount(row - rows.start, values, count) * share
+        return np.bincount(place, values, count) * share if values.any() else nothing
 
     def each_row(values: np.ndarray, last: float | None = None) -> np.ndarray:
-        values = np.repeat(values, rules.grid.decide_every)[:count]
+        values = values.repeat(rules.grid.decide_every)[:count]
         return values if last is None else np.append(values[:-1], last)
 
     # The old position earns the whole row's move, and each order's fill the part of it after its reference price.
-    earning, bought = exposed(instrument, held, cost), np.where(fills.reason == _REASONS.index("roll"), 0.0, units)
+    earning, bought = exposed(instrument, held, cost), np.where(fills.reason == REASONS.index("roll"), 0.0, units)
     if instrument.inverse:
         coins = np.diff(earning, prepend=0) / np.where(held != before, held - before, 1)
-        bought *= np.where(ordered, coins[row - rows.start], earning[-1] / (left or 1))
+        bought *= np.where(ordered, coins[place], earning[-1] / (left or 1))
     earned = np.append(0.0, earning[:-1] * np.diff(venue.level[part])) * share
     earned += by_row(bought * (series.price[row] - reference))
     if instrument.share and series.fx is not None:
         earned += rules.share(before * last_price) * np.diff(fx, prepend=fx[0])
 
     def holding(by_side: Floats) -> Floats:
-        return (
-            abs(before)
-            * np.where(before > 0, by_side[part, 1], by_side[part, 0])
-            * share
-            * instrument.worth(last_price)
-        )
+        if not by_side[part].any():
+            return nothing
+        return abs(before) * np.where(before > 0, *by_side[part].T[::-1]) * share * instrument.worth(last_price)
 
     costs = {
         "fees": by_row(np.abs(units) * fills.fee * worth),
@@ -235,12 +245,13 @@ def build_ledger(
         units=each_row(outcomes.units, 0.0),
         held=held,
         paid=instrument.share * cost * share,
-        financing=np.broadcast_to(0.0, count),
-        dividends=np.broadcast_to(0.0, count)
+        financing=nothing,
+        dividends=nothing
         if series.shares is None or series.roll_gap is None
         else -before * series.roll_gap[part] * share,
         lot=lot,
         rested=rested,
+        series=series,
         exposure=each_row(outcomes.units / np.where(lot > 0, lot, np.inf), 0.0),
         leverage=np.append(held[:-1], 0.0) * price * instrument.worth(price) * share,
         net=earned - sum(costs.values()),
@@ -255,61 +266,73 @@ def build_ledger(
     )
 
 
-def financed(legs: list[Leg], venues: Sequence[Venue], places: list[Ints], time: Ints, stale: int | None) -> list[Leg]:
+def financed(legs: list[Leg], venues: Sequence[Venue], layout: Layout, time: Ints, stale: int | None) -> list[Leg]:
     """With the interest on what they cost beyond the capital, which the long ones share by what each cost."""
     if sum(leg.paid.max() for leg in legs) <= 1:
         return legs
-    borrowed = borrowed_shares(time, places, [leg.paid for leg in legs], stale)
+    borrowed = borrowed_shares(time, layout, join(leg.paid for leg in legs), stale)
 
     def with_interest(leg: Leg, venue: Venue, at: Ints) -> Leg:
         interest = np.append(0.0, leg.paid[:-1].clip(0)) * borrowed[at] * venue.interest[leg.rows.start : leg.rows.stop]
         return replace(leg, net=leg.net - interest, financing=interest)
 
-    return list(map(with_interest, legs, venues, places))
+    return list(map(with_interest, legs, venues, layout.split(layout.place)))
 
 
-def combine(rows: range, legs: Sequence[Leg], places: Sequence[Ints]) -> Ledger:
-    """The instruments' ledgers on one clock, where each has its rows at its `places` among `rows`."""
-    at = np.concatenate(places)
+def combine(rows: range, legs: Sequence[Leg], layout: Layout) -> Ledger:
+    """The instruments' ledgers on one clock."""
 
-    def summed(each: Sequence[Floats]) -> Floats:
-        return np.bincount(at, np.concatenate(each), len(rows)).astype(float)
+    def column(name: str) -> Floats:
+        return join(getattr(leg, name) for leg in legs)
 
-    def standing(each: Sequence[Floats]) -> Floats:
-        """The sum of levels that last from one of an instrument's rows to its next."""
-        return np.cumsum(summed([np.diff(values, prepend=0) for values in each])).round(12) + 0.0
-
-    listed = standing([np.append(np.ones(len(leg.rows) - 1), 0) for leg in legs])
+    exposure, leverage, listed = (
+        layout.standing(own).round(12) + 0.0
+        for own in (column("exposure"), abs(column("leverage")), layout.closed(np.ones(len(layout.place))))
+    )
     return Ledger(
         rows=rows,
-        exposure=standing([leg.exposure for leg in legs]) / np.maximum(listed, 1),
-        leverage=standing([np.abs(leg.leverage) for leg in legs]),
+        units=column("units"),
+        exposure=exposure / np.maximum(listed, 1),
+        leverage=leverage,
         trades=sum(leg.trades for leg in legs),
         orders_held_up=sum(leg.orders_held_up for leg in legs),
         assumed_exits=sum(leg.assumed_exits for leg in legs),
         parts=legs,
-        **{name: summed([getattr(leg, name) for leg in legs]) for name in _SUMMED},  # type: ignore[arg-type]
+        **{name: layout.by_moment(column(name)) for name in _SUMMED},  # type: ignore[arg-type]
     )
 
 
-def _listed(venue: Venue, fills: _Fills) -> pd.DataFrame:
+def exit_profit(venue: Venue, row: int, units: float, cost: float, halted: bool, until: int | None) -> float:
+    """What the closing fills of `build_ledger` add to a position that is marked at `row`, as a share of capital."""
+    instrument = venue.rules.instrument
+    fills = _closing_fills(venue, row, venue.exit_quote(row, int(units < 0), halted, until)[0], units)
+    paid = abs(fills.units) * (fills.fee + fills.impact) + fills.units * (fills.price - fills.reference)
+    earned = exposed(instrument, units, cost) * (fills.reference - venue.series.price[row])
+    return float(venue.rules.share(earned - paid * instrument.worth(fills.reference)).sum() * venue.fx[row])
+
+
+def fill_frame(columns: dict[str, Any], contracts: Sequence[str], zone: str | None) -> pd.DataFrame:
+    words = {"contract": contracts, "reason": REASONS}
+    texts = {name: pd.array(known, dtype="str")[columns[name]] for name, known in words.items()}
+    return pd.DataFrame(columns | texts | {"time": stamps(columns["time"], zone)}, copy=False)
+
+
+def _listed(venue: Venue, fills: _Fills) -> dict[str, np.ndarray]:
     """In real shares, at real prices."""
     series, row, instrument = venue.series, fills.row, venue.rules.instrument
-    code = np.zeros(len(row), int) if series.contract is None else series.contract[row - fills.old_leg]
-    table = {
+    return {
         "row": row,
-        "time": series.stamps()[row],
-        "contract": pd.array(np.array(series.contracts, object)[code], dtype="str"),
+        "time": series.time[row],
+        "contract": np.zeros(len(row), int) if series.contract is None else series.contract[row - fills.old_leg],
         "units": fills.units * venue.shares[row],
         "price": (fills.price + np.sign(fills.units) * fills.impact) / venue.shares[row],
         "fee": np.abs(fills.units) * fills.fee * instrument.multiplier * instrument.worth(fills.reference),
-        "reason": pd.array(np.array(_REASONS, object)[fills.reason], dtype="str"),
+        "reason": fills.reason,
     }
-    return pd.DataFrame(table)
 
 
 def _fills(
-    venue: Venue, reason: str, row: Ints | int, units: Floats, reference: Floats, quoted: Floats, old: ArrayLike = 0
+    venue: Venue, reason: str, row: Ints | int, units: Floats, reference: Floats, quoted: Floats, old: Any = 0
 ) -> _Fills:
     """Fills at the `quoted` prices, from arrays that broadcast."""
     rests, instrument = reason == "rest", venue.rules.instrument
@@ -318,8 +341,8 @@ def _fills(
     if instrument.impact and reason != "roll":
         known = venue.liquidity.impact if reason == "close" else venue.liquidity.opening_impact
         impact = instrument.impact * known[row] * np.sqrt(abs(units)) * (reference != 0)
-    columns = np.broadcast_arrays(row, units, reference, quoted, price, fee, impact, old, _REASONS.index(reason))
-    return _Fills._make(column.ravel() for column in columns)
+    columns = (row, units, reference, quoted, price, fee, impact, np.int8(old), np.int8(REASONS.index(reason)))
+    return _Fills._make(np.full(price.shape, column).ravel() for column in columns)
 
 
 def _pick_side(pairs: np.ndarray, units: Floats) -> np.ndarray:
@@ -327,27 +350,23 @@ def _pick_side(pairs: np.ndarray, units: Floats) -> np.ndarray:
 
 
 def _filled(outcomes: Outcomes, rest: bool) -> Outcomes:
-    chosen = (outcomes.filled != 0) & (outcomes.rest == rest)
+    chosen = np.flatnonzero((outcomes.filled != 0) & (outcomes.rest == rest))
     return Outcomes(*(None if field is None else field[chosen] for field in outcomes))
 
 
 def _rested(venue: Venue, outcomes: Outcomes) -> Rested:
     done = _filled(outcomes, rest=True)
-    met = venue.met(done.arrival)
+    met = venue.met(done.arrival, frictions=False)
     return Rested(done.arrival, done.fill_row, done.filled, _pick_side(resting_price(met), done.filled), met.reference)
 
 
-def _order_fills(venue: Venue, rested: Rested, outcomes: Outcomes) -> list[_Fills]:
-    """A line for each fill of a resting order, and for each level that a crossing order took from."""
-    # Against the price on arrival, so that `spread` shows the half spread earned and not the move that filled it.
-    rests = _fills(venue, "rest", rested.row, rested.units, rested.reference, rested.price)
-
+def _crossing_fills(venue: Venue, outcomes: Outcomes) -> _Fills:
+    """A line for each level that an order took from."""
     crossed = _filled(outcomes, rest=False)
-    quote = venue.met(crossed.arrival)
+    quote = venue.met(crossed.arrival, frictions=False)
     units = np.sign(crossed.filled)[:, None] * crossed.taken
     prices = _pick_side(quote.price, crossed.filled)
-    crosses = _fills(venue, "cross", crossed.fill_row[:, None], units, quote.reference[:, None], prices)
-    return [rests, crosses]
+    return _fills(venue, "cross", crossed.fill_row[:, None], units, quote.reference[:, None], prices)
 
 
 def _roll_fills(venue: Venue, rows: range, before: Floats) -> _Fills:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import PyTree
 
-from foxhunt.core.arrays import carried
+from foxhunt.core.arrays import carried, gathered
 from foxhunt.core.devices import exact_on_host
 from foxhunt.data.panel import Panel
 from foxhunt.data.pool import Pool, join
@@ -21,7 +20,8 @@ from foxhunt.market import portfolio_account
 from foxhunt.market.account import Chooser
 from foxhunt.market.backtest import Backtest
 from foxhunt.market.instrument import Instrument, stacked
-from foxhunt.market.ledger import Ledger, Outcomes, build_ledger, combine, financed
+from foxhunt.market.layout import Layout
+from foxhunt.market.ledger import Ledger, Outcomes, Traded, build_ledger, combine, exit_profit, financed
 from foxhunt.market.liquidity import Liquidity
 from foxhunt.market.portfolio_account import MomentBars, PortfolioAccount
 from foxhunt.market.risk import earlier_volume
@@ -61,7 +61,7 @@ class Portfolio:
     @cached_property
     def unit_weight(self) -> Floats:
         """The value of one unit at each row, as a share of capital. It is 0 while no exchange rate is known."""
-        return self.pool.joined(lambda series: series.price) * self.point_weight
+        return self.pool.price * self.point_weight
 
     @cached_property
     def point_weight(self) -> Floats:
@@ -77,11 +77,11 @@ class Portfolio:
         """Of every row of the pool, without the volatility."""
 
         def column(values: Callable[[Series], Floats | None], absent: float = 0.0) -> Floats:
-            return self.pool.joined(lambda one: np.full(len(one), absent) if (v := values(one)) is None else v)
+            return self.pool.joined(lambda one: np.broadcast_to(absent, len(one)) if (v := values(one)) is None else v)
 
         return MomentBars(
-            present=np.ones(len(self.pool), bool),
-            price=column(lambda series: series.price),
+            present=None,
+            price=self.pool.price,
             open=column(lambda series: series.bars.open if series.bars else None),
             spread=column(lambda series: series.bars.spread if series.bars else None),
             volume=self.joined(lambda venue: venue.volume),
@@ -191,36 +191,54 @@ class PortfolioBacktest:
         return sum(bool(self.portfolio.pool.member[part.start : part.stop].any()) for part in self.parts.values())
 
     @cached_property
-    def places(self) -> list[Ints]:
-        """For each of `legs`, where its rows lie among `rows`."""
-        return [self.portfolio.pool.moment[part.start : part.stop] - self.rows.start for part in self.parts.values()]
+    def layout(self) -> Layout:
+        moment = self.portfolio.pool.moment
+        return Layout(
+            [moment[part.start : part.stop] - self.rows.start for part in self.parts.values()], len(self.rows)
+        )
+
+    @cached_property
+    def moves(self) -> Floats:
+        """From each row to its instrument's next, what a unit held long earns: see `Backtest.moves`."""
+        return join(np.append(leg.moves(), 0) for leg in self.legs)
 
     def trade(self, policy: Chooser, signals: PyTree, late: int = 0) -> Ledger:
         """Follow `policy`, whose `signals` have a leading axis of `decision_rows`. Orders arrive `late` rows late."""
         return self._ledger(self._run(policy, signals, on_paper=False)[1], late)
 
-    def holding(self, target: Floats, units: Floats, lot: Floats) -> Ledger:
+    def brief(self, policy: Chooser, signals: PyTree) -> Traded:
+        """What `trade` earns, as the account itself counts it. That is several times quicker than its books."""
+        (account, answers, profit), layout = self._run(policy, signals, on_paper=False), self.layout
+        held, net, cost = answers[:, 1], np.diff(profit, prepend=0), np.asarray(account.legs.cost)
+        for number, leg, last, stuck in zip(self.parts, self.legs, layout.stops - 1, self._stuck, strict=True):
+            if held[last]:
+                net[layout.place[last]] += exit_profit(leg.venue, leg.rows[-1], held[last], cost[number], *stuck)
+        trades = np.count_nonzero(abs(held - layout.late(held)) > 1e-12 * abs(held))
+        units = layout.closed(np.roll(held, -1))
+        return Traded(net=net, trades=int(trades + np.count_nonzero(held[layout.stops - 1])), units=units)
+
+    def holding(self, target: Floats, units: Floats, lot: Floats, late: int = 0) -> Ledger:
         """The ledger of decisions that are on record: at each, the exposure, the real units after it, and the lot."""
-        shares, ends = self.portfolio.shares[self.decision_rows], np.cumsum([len(leg.rows) for leg in self.legs])[:-1]
+        shares = self.portfolio.shares[self.decision_rows]
+        held = self.layout.late(units / shares)
         # The last row's decision records the close, and no order.
-        after = [np.append(own[:-1], own[-2:-1].sum()) for own in np.split(units / shares, ends)]
-        held = join(np.append(0.0, own[:-1]) for own in after)
-        order = np.where(abs(join(after) - held) > 1e-12 * abs(held), join(after) - held, 0.0)
-        return self._ledger(np.column_stack([target, held, order, lot / shares]), 0)
+        order = self.layout.closed((units / shares - held) * (abs(units / shares - held) > 1e-12 * abs(held)))
+        return self._ledger(np.column_stack([target, held, order, lot / shares]), late)
 
     def _ledger(self, answers: Floats, late: int) -> Ledger:
-        pool, ledgers = self.portfolio.pool, []
-        ends = [None] * len(pool.series) if self.until is None else map(len, pool.parts(range(self.until)))
-        untils = [until for number, until in enumerate(ends) if number in self.parts]
-        each = np.split(answers, np.cumsum([len(part) for part in self.parts.values()])[:-1])
-        for leg, own, until in zip(self.legs, each, untils, strict=True):
-            target, held, order, lot = own.T
-            outcomes = _arriving(leg, target, held, order, late)
-            ledgers.append(build_ledger(leg.venue, leg.rows, lot, outcomes, self._halted(leg), until))
-        time, stale = pool.time[self.rows.start : self.rows.stop], self.rules.sizing and self.rules.sizing.stale
-        return combine(
-            self.rows, financed(ledgers, [leg.venue for leg in self.legs], self.places, time, stale), self.places
-        )
+        ledgers = []
+        for leg, own, stuck in zip(self.legs, self.layout.split(answers), self._stuck, strict=True):
+            target, held, order, lot = own.T.copy()
+            ledgers.append(build_ledger(leg.venue, leg.rows, lot, _arriving(leg, target, held, order, late), *stuck))
+        time, stale = self.data.time[self.rows.start : self.rows.stop], self.rules.sizing and self.rules.sizing.stale
+        ledgers = financed(ledgers, [leg.venue for leg in self.legs], self.layout, time, stale)
+        return combine(self.rows, ledgers, self.layout)
+
+    @cached_property
+    def _stuck(self) -> list[tuple[bool, int | None]]:
+        """For each leg, `halted` and `until` as `Venue.exit_quote` takes them."""
+        ends = None if self.until is None else self.portfolio.pool.parts(range(self.until))
+        return [(self._halted(leg), ends and len(ends[n])) for n, leg in zip(self.parts, self.legs, strict=True)]  # type: ignore[misc]
 
     def on_paper(self, policy: Chooser, signals: PyTree) -> PortfolioAccount:
         """The `opening` of a backtest that follows this one."""
@@ -241,37 +259,36 @@ class PortfolioBacktest:
         each[pool.instrument[self.decision_rows]] = answers
         return each[:, 0], each[:, 2], each[:, 3]
 
-    def _run(self, policy: Chooser, signals: PyTree, on_paper: bool) -> tuple[PortfolioAccount, Floats]:
-        """The last account, and at each decision the target, the units held, the order and the lot."""
-        portfolio, sizer = self.portfolio, self.sizer.among(self.portfolio.pool.symbols)
+    def _run(self, policy: Chooser, signals: PyTree, on_paper: bool) -> tuple[PortfolioAccount, Floats, Floats]:
+        """The last account; each decision's target, units held, order and lot; and the profit up to each moment."""
+        portfolio, sizer, rows = self.portfolio, self.sizer.among(self.portfolio.pool.symbols), self.decision_rows
         risk = self.risk if self.rules.sizing and self.rules.sizing.optimised else None
-        bars = portfolio.bars._replace(volatility=sizer.volatility(self.volatility), risk=risk)
-        decision = np.zeros(len(portfolio.pool), np.int32)
-        decision[self.decision_rows] = np.arange(len(self.decision_rows))
-        answers, instruments = np.empty((len(self.decision_rows), 4)), stacked(portfolio.instruments)
+        bars = portfolio.bars._replace(volatility=self.volatility, risk=risk)
+        # From a row of the pool to its place among the decisions.
+        shift = np.zeros(len(portfolio.venues), np.int64)
+        shift[list(self.parts)] = self.layout.starts - rows[self.layout.starts]
+        answers, profits, instruments = np.empty((len(rows) + 1, 4)), [], stacked(portfolio.instruments)
         with exact_on_host():
             account = self.opening or portfolio_account.new_account(self.rules, len(portfolio.venues))
             for time, grid in portfolio.pool.grids(self.rows):
-                present, at = grid >= 0, decision[grid]
-                now = jax.tree.map(itemgetter(grid), bars)._replace(present=present)
-                inputs = (time, wall_clock(time, self.data.zone), now, jax.tree.map(itemgetter(at), signals))
-                account, out = _scan(self.rules, policy, on_paper, instruments, account, inputs, sizer)
-                answers[at[present]] = np.asarray(out)[present]
-        return account, answers
+                present = grid >= 0
+                at, now = np.where(present, grid + shift, -1), jax.tree.map(partial(gathered, grid), bars)
+                now = now._replace(present=present, volatility=sizer.volatility(now.volatility))
+                inputs = (time, wall_clock(time, self.data.zone), now, jax.tree.map(partial(gathered, at), signals))
+                account, (out, profit) = _scan(self.rules, policy, on_paper, instruments, account, inputs, sizer)
+                answers[at] = out
+                profits.append(np.asarray(profit))
+        return account, answers[:-1], np.concatenate(profits)[: len(self.rows)]
 
     def ordered(self, ledger: Ledger) -> Floats:
         """The positions that the sizer asked for, in `usual_lot`s."""
-        return self._held(ledger) * inverse(self.usual_lot)
+        return ledger.units * self.portfolio.point_weight[self.decision_rows] * inverse(self.usual_lot)
 
-    def market_exposure(self, ledger: Ledger) -> list[tuple[Floats, Floats]]:
-        """For each leg, the risk held after each row, and what a unit of it earns into each row after the first."""
-        ends, volatility = np.cumsum([len(leg.rows) for leg in self.legs])[:-1], self.volatility[self.decision_rows]
-        each = zip(self.legs, np.split(self._held(ledger) * volatility, ends), np.split(volatility, ends), strict=True)
-        return [(risk, leg.moves() * inverse(own[:-1])) for leg, risk, own in each]
-
-    def _held(self, ledger: Ledger) -> Floats:
-        """At each row, the share of capital that the units held earn on a move of one price unit."""
-        return join(leg.units for leg in ledger.legs) * self.portfolio.point_weight[self.decision_rows]
+    def market_exposure(self, traded: Traded) -> tuple[Floats, Floats]:
+        """The risk held after each row, and what a unit of it earns up to its instrument's next."""
+        volatility = self.volatility[self.decision_rows]
+        risk = traded.units * self.portfolio.point_weight[self.decision_rows] * volatility
+        return risk, self.moves * inverse(volatility)
 
     def _halted(self, leg: Backtest) -> bool:
         """Whether the instrument's bars have stopped while others go on, so that nobody could have known to leave."""
@@ -309,8 +326,8 @@ def _scan(
     account: PortfolioAccount,
     inputs: PyTree,
     sizer: Sizer,
-) -> tuple[PortfolioAccount, Array]:
-    def moment(account: PortfolioAccount, inputs: PyTree) -> tuple[PortfolioAccount, Array]:
+) -> tuple[PortfolioAccount, PyTree]:
+    def moment(account: PortfolioAccount, inputs: PyTree) -> tuple[PortfolioAccount, PyTree]:
         time, clock, bars, signal = inputs
         unsaid = jnp.full(len(bars.price), jnp.nan)
         account = portfolio_account.settle(rules, instruments, account, time, bars, unsaid, sizer)
@@ -318,6 +335,9 @@ def _scan(
             rules, instruments, account, time, clock, bars, policy, signal, sizer, on_paper
         )
         legs = account.legs
-        return account, jnp.stack([legs.order.target, legs.units, legs.order.units, account.lot], 1)
+        return account, (
+            jnp.stack([legs.order.target, legs.units, legs.order.units, account.lot], 1),
+            account.profit.sum(),
+        )
 
     return jax.lax.scan(moment, account, inputs)

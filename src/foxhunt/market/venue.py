@@ -48,7 +48,7 @@ class Venue:
             return np.broadcast_to(0.0, len(self.series))
         return self.liquidity.locked
 
-    @property
+    @cached_property
     def shares(self) -> Floats:
         """The real shares that a unit is at each row."""
         return np.broadcast_to(1.0, len(self.series)) if self.series.shares is None else self.series.shares
@@ -79,18 +79,18 @@ class Venue:
         known = int(np.searchsorted(self._open[:-1], stop - self.rules.fills.lag))
         return self.rules.fills.last_arriving(self.series.time, int(self._open[known - 1])) if known else -1
 
-    def seen(self, rows: Ints, levels: int | None = None) -> Quote:
+    def seen(self, rows: Ints, levels: int | None = None, frictions: bool = True) -> Quote:
         """The market as a decision at each row sees it."""
         series, book = self.series, self.series.book
         if book is None:
-            return self._on_bar(series.price, rows, opening=False)
+            return self._on_bar(series.price, rows, False, frictions)
         sides = (book.bid_price, book.bid_size, book.ask_price, book.ask_size)
         return book_quote(series.price[rows], [side[rows, :levels] for side in sides])
 
-    def met(self, rows: Ints) -> Quote:
+    def met(self, rows: Ints, frictions: bool = True) -> Quote:
         """The market as an order arriving at each row finds it."""
         bars = self.series.bars
-        return self.seen(rows) if bars is None else self._on_bar(bars.open, rows, opening=True)
+        return self.seen(rows) if bars is None else self._on_bar(bars.open, rows, True, frictions)
 
     def exit_quote(self, row: int, side: int, halted: bool = False, until: int | None = None) -> tuple[Quote, bool]:
         """The market for a position that must be closed at `row`, by a sale (`side` 0) or a purchase (1).
@@ -98,14 +98,14 @@ class Venue:
         One that is stuck there, as in a halt, gets the first price before the row `until` at which it could leave. On
         a book that is none better than the mark. The answer also says whether the exit had to be assumed.
         """
-        quote, series, book = self.seen(np.array([row])), self.series, self.series.book
+        quote, series, book = self.seen(np.array([row]), frictions=False), self.series, self.series.book
         if book is None:
             ending = np.nan if series.delisting_return is None else series.delisting_return[row]
             if ending >= -1 or (ending == WORTHLESS and self.rules.instrument.share and side == 0):
                 return quote.shifted(quote.reference * max(ending, -1)), False
-            free = ~self.stale[row:until] & (self.locked[row:until] * SIDES[side] <= 0)
-            if free[0] and not halted:
+            if not (halted or self.stale[row] or self.locked[row] * SIDES[side] > 0):
                 return quote, False
+            free = ~self.stale[row:until] & (self.locked[row:until] * SIDES[side] <= 0)
             if self.rules.fills.idealised or not free[1:].any():
                 return quote, True
             first_free = np.array([row + 1 + free[1:].argmax()])
@@ -198,9 +198,11 @@ class Venue:
         paid[self.rolls] += roll_cost(self.rules.instrument, *self.roll_legs())
         return np.cumsum(paid * scale, axis=0)
 
-    def _on_bar(self, price: Floats, rows: Ints, opening: bool) -> Quote:
-        bar = Liquidity(*(column[rows] for column in self.liquidity))
+    def _on_bar(self, price: Floats, rows: Ints, opening: bool, frictions: bool) -> Quote:
         quote = bar_quote(price[rows], self._spread[rows])
+        if not frictions:
+            return quote
+        bar = Liquidity(*(column[rows] for column in self.liquidity))
         return self.rules.on_bar(quote, bar, self.shares[rows], self.fx[rows], opening)
 
     @property
@@ -231,7 +233,7 @@ class Venue:
     @cached_property
     def _spread(self) -> Floats:
         bars = self.series.bars
-        return np.zeros(len(self.series)) if bars is None or bars.spread is None else bars.spread
+        return np.broadcast_to(0.0, len(self.series)) if bars is None or bars.spread is None else bars.spread
 
     @cached_property
     def _reach(self) -> tuple[Floats, Floats]:
@@ -248,6 +250,8 @@ class Venue:
 
 
 def _next(among: Ints, rows: Ints) -> Ints:
+    if among[-1] == len(among) - 1:  # No row is left out.
+        return np.minimum(rows, among[-1])
     return among[np.searchsorted(among[:-1], rows)]
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from foxhunt.core import progress
 from foxhunt.core.errors import StoreError
 from foxhunt.evidence.summary import Check, Summary
 from foxhunt.report import forecasts, provenance, trading, training
@@ -10,6 +11,7 @@ from foxhunt.report.headline import headline
 from foxhunt.report.page import write_page
 
 
+@progress.task("Writing the report")
 def write_report(folder: Path | str) -> Path:
     """Build the report of a `run`, `predict` or `forecast` folder, with the sections that its files allow."""
     folder = Path(folder)

@@ -9,7 +9,7 @@ import pandas as pd
 from foxhunt.data.series import Floats
 from foxhunt.evidence.summary import Summary
 from foxhunt.report.charts import FOX, INK, PERCENT, axis, band, bars, dots, faint, line
-from foxhunt.report.folder import by_instrument, read_table
+from foxhunt.report.folder import lines_by, of_symbol, read_table
 from foxhunt.report.page import Chart
 from foxhunt.report.portfolio import featured
 from foxhunt.stats.averages import fading_sum
@@ -26,7 +26,7 @@ def distribution(folder: Path, summary: Summary) -> list[Chart]:
     """The bands are those of the best instrument, and the check of the tails takes in all."""
     path, (table, outcome) = folder / "decisions.parquet", outcomes(folder, summary)
     known, (symbol, where) = np.isfinite(outcome), next(iter(featured(summary).items()))
-    rows, own = known if known.any() else ~known, by_instrument(table)[symbol].index
+    rows, own = known if known.any() else ~known, of_symbol(table, symbol).index
     shown = own[known[own]] if known[own].any() else own
     shown, fan, below = shown[:: 1 + len(shown) // _POINTS], {}, []
     for name in QUANTILES:
@@ -63,17 +63,15 @@ def outcomes(folder: Path, summary: Summary) -> tuple[pd.DataFrame, Floats]:
         return table, outcome
     # A fixed lot and a single multiplier are in the summary, and not in the tables.
     lots = dict(zip(table.fold.unique(), (fold["lot"] for fold in summary["folds"]), strict=True))
-    fills = by_instrument(read_table(folder / "fills.parquet", ["symbol", "multiplier"]))
-    for symbol, own in by_instrument(table).items():
-        # An instrument without a fill earned nothing, whatever its multiplier.
-        multiplier = summary["multiplier"] or (fills[symbol].multiplier.iloc[0] if symbol in fills else 1.0)
-        for fold, lines in own.groupby("fold"):
-            lot, fx = (np.broadcast_to(one, len(lines)) for one in (lines.get("lot", lots[fold]), lines.get("fx", 1.0)))
-            earned = lines.net.to_numpy()[1:] * summary["capital"] * inverse(multiplier * lot[:-1] * fx[1:])
-            rewards = np.diff(np.append(0.0, np.cumsum(earned))[::every])
-            known = np.count_nonzero(discount ** np.arange(len(rewards), 0, -1.0) <= _UNSEEN)
-            sums = fading_sum(rewards[::-1], discount)[::-1][:known]
-            outcome[lines.index[::every][:known]] = np.where(lot[::every][:known] > 0, sums, np.nan)
+    fills, lot = read_table(folder / "fills.parquet", ["symbol", "multiplier"]), table.get("lot", table.fold.map(lots))
+    # An instrument without a fill earned nothing, whatever its multiplier.
+    multiplier = summary["multiplier"] or table.symbol.map(fills.groupby("symbol").multiplier.first()).astype(float)
+    per_lot = np.asarray(table.net * summary["capital"] / multiplier) * inverse(np.asarray(table.get("fx", 1.0)))
+    per_lot, lot = np.nan_to_num(per_lot), lot.to_numpy()
+    for lines in lines_by(table, "symbol", "fold").values():
+        rewards = np.diff(np.append(0.0, np.cumsum(per_lot[lines[1:]] * inverse(lot[lines[:-1]])))[::every])
+        known = lines[::every][: np.count_nonzero(discount ** np.arange(len(rewards), 0, -1.0) <= _UNSEEN)]
+        outcome[known] = np.where(lot[known] > 0, fading_sum(rewards[::-1], discount)[::-1][: len(known)], np.nan)
     return table, outcome
 
 

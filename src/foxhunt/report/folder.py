@@ -34,15 +34,23 @@ def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
         return file.read(columns and [name for name in columns if name in file.schema_arrow.names]).to_pandas()
 
 
-def by_instrument(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Each instrument's lines, which keep their index. A table with no `symbol` is of one instrument, with no name."""
-    return dict(list(table.groupby("symbol"))) if "symbol" in table else {"": table}
+def of_symbol(table: pd.DataFrame, symbol: str) -> pd.DataFrame:
+    """A table with no `symbol` is of one instrument."""
+    return table[table.symbol == symbol] if "symbol" in table else table
+
+
+def lines_by(table: pd.DataFrame, *names: str) -> dict[Any, np.ndarray]:
+    """The numbers of the lines that share their values in those of these columns that the table has."""
+    known = [name for name in names if name in table]
+    return table.groupby(known, observed=True).indices if known else {"": np.arange(len(table))}
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(
+            path, read_dictionary=[name for name in pq.read_schema(path).names if name == "symbol"]
+        ) as file:
             yield file
     except (OSError, pa.ArrowException):
         raise StoreError(f"{path} is missing or damaged, so the report cannot be built. Run the job again.") from None

@@ -9,7 +9,7 @@ from foxhunt.core.text import counted
 from foxhunt.evidence.summary import Summary
 from foxhunt.report.charts import FOX, GREY, INK, PERCENT, Trace, axis, bars, colour, dots, faint, line
 from foxhunt.report.distribution import QUANTILES, distribution
-from foxhunt.report.folder import by_instrument, column_names, read_table
+from foxhunt.report.folder import column_names, lines_by, read_table
 from foxhunt.report.headline import number, scored_horizons
 from foxhunt.report.page import Card, Chart, PageSection, Table
 
@@ -73,10 +73,11 @@ def _expected_moves(path: Path, data: dict[str, Any], horizons: list[int]) -> li
     # A portfolio's folder does not say where its prices jump between contracts.
     rolled, levels = {entry["symbol"] for entry in data.get("instruments", []) if entry["rolls"]}, []
     rolls, gaps = [roll["row"] for roll in data["rolls"]], np.cumsum([0.0, *(roll["gap"] for roll in data["rolls"])])
-    for symbol, own in by_instrument(read_table(path, ["row", "symbol", "price"])).items():
-        level = own.price.to_numpy() - gaps[np.searchsorted(rolls, own.row, side="right")]
-        if symbol not in rolled and (moves := np.diff(level)).any():
-            levels.append((own.index, level, np.sqrt(np.mean(moves**2))))
+    table = read_table(path, ["row", "symbol", "price"])
+    level = table.price.to_numpy() - gaps[np.searchsorted(rolls, table.row, side="right")]
+    for symbol, lines in lines_by(table, "symbol").items() if horizons else ():
+        if symbol not in rolled and (moves := np.diff(level[lines])).any():
+            levels.append((lines, level[lines], np.sqrt(np.mean(moves**2))))
     stride, traces = 1 + sum(len(lines) for lines, _, _ in levels) // _MOST_ROWS, list[Trace]()
     for index, horizon in enumerate(horizons):
         expected, each = read_table(path, [f"move_{horizon}"]).to_numpy()[:, 0], [np.zeros((0, 2))]

@@ -11,7 +11,7 @@ from foxhunt.evidence.metrics import drawdown
 from foxhunt.evidence.summary import Result, Summary
 from foxhunt.report import charts, holdings, portfolio, record, resting, signal
 from foxhunt.report.charts import BLUE, FOX, GOLD, GREY, INK, PERCENT, PLUM, RED, TEAL, axis, band, bars, dots, line
-from foxhunt.report.folder import by_instrument, read_table
+from foxhunt.report.folder import of_symbol, read_table
 from foxhunt.report.headline import MISSING, baseline_name, moment, number, profits_before_fees, share
 from foxhunt.report.page import Card, Chart, PageSection, Table
 
@@ -253,9 +253,10 @@ def _fold_table(summary: Summary) -> Table:
 
 
 def _positions(decisions: pd.DataFrame, fills: pd.DataFrame, summary: Summary) -> list[Chart]:
-    each, filled = by_instrument(decisions), by_instrument(fills)
-    shown = portfolio.featured(summary).items()
-    return [_trades(f"Price and position{where}", each[symbol], filled[symbol]) for symbol, where in shown]
+    return [
+        _trades(f"Price and position{where}", of_symbol(decisions, symbol), of_symbol(fills, symbol))
+        for symbol, where in portfolio.featured(summary).items()
+    ]
 
 
 def _trades(title: str, decisions: pd.DataFrame, fills: pd.DataFrame) -> Chart:

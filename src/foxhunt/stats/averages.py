@@ -3,8 +3,8 @@
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg.blas import dtbsv
 
 Values = TypeVar("Values", bound=Any)
 """An array of NumPy's, or of JAX's inside a compiled step."""
@@ -26,6 +26,16 @@ def unit_filter(state: Values, x: Values, pole: NDArray[np.float64]) -> Values:
     return pole * state + np.sqrt(1 - pole**2) * x
 
 
-def fading_sum(values: ArrayLike, pole: float) -> NDArray[np.float64]:
-    """At each row of a history, `pole` times the sum before it, plus the row's own value."""
-    return pd.Series(values, dtype=float).ewm(alpha=1 - pole).sum().to_numpy()
+def fading_sum(values: ArrayLike, pole: ArrayLike) -> NDArray[np.float64]:
+    """At each row of a history, `pole` times the sum before it, plus the row's own value. Each row may have its own."""
+    sums = np.array(values, np.float64)
+    bands = np.zeros((len(sums) + 1, 2))
+    bands[:-1, 1] = np.negative(pole)
+    return dtbsv(1, bands[1:].T, sums, lower=1, diag=1, overwrite_x=1) if len(sums) else sums
+
+
+def moving_sum(values: ArrayLike, rows: int) -> NDArray[np.float64]:
+    """At each row of a history, the sum over the latest `rows`, or over as many as there are."""
+    total = np.cumsum(values, dtype=float)
+    total[rows:] = total[rows:] - total[:-rows]
+    return total

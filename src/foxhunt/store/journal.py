@@ -19,10 +19,10 @@ from foxhunt.training.trainer import Watcher
 
 
 class Journal(Watcher):
-    """Keeps `health.jsonl` and `checkpoint/` in a run folder, and passes the news on to `progress`."""
+    """Keeps `health.jsonl` and `checkpoint/` in a run folder."""
 
-    def __init__(self, folder: Path, folds: int, interval: float, progress: Watcher) -> None:
-        self._folder, self._folds, self._interval, self._progress = folder, folds, interval, progress
+    def __init__(self, folder: Path, folds: int, interval: float) -> None:
+        self._folder, self._folds, self._interval = folder, folds, interval
         self._health = folder / "health.jsonl"
         self._saved_at = time.monotonic()
         self._unsaved = False
@@ -45,7 +45,6 @@ class Journal(Watcher):
         records = [(line, json.loads(line)) for line in lines if line.endswith(b"\n")]
         kept = [line for line, record in records if record["stage"] != stage or record["epoch"] <= done]
         write_bytes(self._health, b"".join(kept))
-        self._progress.begin(stage, done, epochs)
 
     def epoch(
         self, stage: str, done: int, epochs: int, health: Health, group: int, states: Callable[[], PyTree]
@@ -57,7 +56,6 @@ class Journal(Watcher):
         record = {"stage": stage, "epoch": done, **{name: values.tolist() for name, values in arrays.items()}}
         with writing(self._health), self._health.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
-        self._progress.epoch(stage, done, epochs, health, group, states)
         stopping = self._stop is not None
         if stopping or done == epochs or time.monotonic() - self._saved_at >= self._interval:
             facts = {"epoch": done, "group": group, "finished": done == epochs}

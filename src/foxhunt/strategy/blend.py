@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Array, Float
 from scipy.optimize import nnls
 
 from foxhunt.data.series import Floats, Ints
-from foxhunt.stats.averages import poles, running_mean
+from foxhunt.stats.averages import fading_sum, poles, running_mean
 from foxhunt.stats.regression import inverse
 from foxhunt.stats.significance import t_statistic
 
@@ -62,8 +61,4 @@ class Blend:
 
 def smoothed(values: Floats, pole: float, instrument: Ints) -> Floats:
     """Each instrument's moving average, from 0."""
-    starts = np.diff(instrument, prepend=-1) != 0
-    mean = (
-        pd.Series(np.where(starts, 1 - pole, 1) * values).groupby(instrument).ewm(alpha=1 - pole, adjust=False).mean()
-    )
-    return mean.to_numpy()
+    return fading_sum((1 - pole) * values, pole * (np.diff(instrument, prepend=-1) == 0))

@@ -10,10 +10,11 @@ import pandas as pd
 from jaxtyping import Array, PyTree
 
 from foxhunt.core.arrays import AnyArray
-from foxhunt.data.pool import join
+from foxhunt.core.threads import parallel_map
 from foxhunt.data.series import DAY, Floats, Series
 from foxhunt.features.feature import Observation, Row
 from foxhunt.forecaster.ensemble import Forecast
+from foxhunt.stats.averages import fading_sum
 from foxhunt.strategy.market import Market
 from foxhunt.strategy.stages import where_present
 
@@ -84,18 +85,24 @@ class Trend:
 
     def history(self, market: Market, stop: int) -> Forecast:
         pool, level = market.pool, market.portfolio.level
+        follows, age = np.diff(pool.instrument, prepend=-1) == 0, np.arange(len(pool)) - pool.starts[pool.instrument]
 
-        def average(values: Floats, span: int) -> Floats:
-            each = np.split(values, pool.starts[1:-1])
-            return join(pd.Series(own).ewm(span=span).mean().to_numpy() for own in each)
+        def average(span: int) -> Floats:
+            pole = (span - 1) / (span + 1)
+            return fading_sum(level, pole * follows) / np.cumsum(pole ** np.arange(age.max() + 1))[age]
 
-        def sum_so_far(values: Floats) -> Floats:
-            return np.column_stack([np.cumsum(np.bincount(pool.moment, part))[pool.moment] for part in values.T])
+        def part(values: Floats) -> Floats:
+            known, size = ~np.isnan(values), abs(np.nan_to_num(values))
+            return _lots(values, *(np.cumsum(np.bincount(pool.moment, own))[pool.moment] for own in (size, known)), np)
 
-        means = {span: average(level, span) for span in set(_SPANS[:-1])}
-        carry = average(market.column(self.carry), _SPANS[-1]) if self.carry else np.full(len(pool), np.nan)
-        parts = _parts(np.column_stack([*(means[span] for span in _SPANS[:-1]), carry]), market.observed.volatility, np)
-        return _mixed(parts, sum_so_far(abs(np.nan_to_num(parts))), sum_so_far(~np.isnan(parts)), np)
+        means = dict(zip(spans := set(_SPANS[:-1]), parallel_map(average, spans), strict=True))
+        volatility = np.where(market.observed.volatility > 0, market.observed.volatility, np.nan)
+        trend = sum(parallel_map(lambda fast: part((means[fast] - means[4 * fast]) / volatility), _FAST)) / len(_FAST)
+        if not self.carry:
+            return Forecast(None, np.reshape(trend, (-1, 1)))
+        carry = pd.Series(market.column(self.carry)).groupby(pool.instrument).ewm(span=_SPANS[-1]).mean().to_numpy()
+        carry = carry + 0 * volatility
+        return Forecast(None, _mixed(trend, part(carry), carry, np)[:, None])
 
     def start(self, *instruments: int) -> dict[str, Array]:
         own = {name: jnp.zeros((*instruments, len(_SPANS))) for name in ("means", "weights")}
@@ -110,14 +117,19 @@ class Trend:
         known = ~jnp.isnan(values)
         weights = memory["weights"] * ((_SPANS - 1) / (_SPANS + 1)) + known
         means = memory["means"] + jnp.where(known, (values - memory["means"]) / jnp.maximum(weights, 1), 0.0)
-        parts = _parts(jnp.where(weights > 0, means, np.nan), observed.volatility, jnp)
+        seen, scale = jnp.where(weights > 0, means, np.nan), observed.volatility[..., None]
+        scale = jnp.where(scale > 0, scale, np.nan)
+        crossovers = (seen[..., : len(_FAST)] - seen[..., len(_FAST) : -1]) / scale
+        parts = jnp.concatenate([crossovers, seen[..., -1:] + 0 * scale], -1)
 
         counts = ~jnp.isnan(parts) & jnp.asarray(row.get("present", True))[..., None]
         sums = {"size": jnp.where(counts, abs(parts), 0.0), "count": counts * 1.0}
         pooled = {name: memory[name] + value.reshape(-1, len(_FAST) + 1).sum(0) for name, value in sums.items()}
         own = {"means": means, "weights": weights, "rolled": rolled}
         own = where_present(row, own, {name: memory[name] for name in own})
-        return own | pooled, _mixed(parts, pooled["size"], pooled["count"], jnp)
+        lots = _lots(parts, pooled["size"], pooled["count"], jnp)
+        mixed = _mixed(lots[..., :-1].mean(-1), lots[..., -1], parts[..., -1], jnp)
+        return own | pooled, Forecast(None, mixed[..., None])
 
 
 def _sign(move: AnyArray, price: AnyArray, xp: ModuleType) -> AnyArray:
@@ -125,15 +137,10 @@ def _sign(move: AnyArray, price: AnyArray, xp: ModuleType) -> AnyArray:
     return xp.sign(move) * (abs(move) > 1e-9 * abs(price))
 
 
-def _parts(means: AnyArray, volatility: AnyArray, xp: ModuleType) -> AnyArray:
-    """From the averages of `_SPANS` to the crossovers and the carry, which are NaN where they are not known."""
-    crossovers = means[..., : len(_FAST)] - means[..., len(_FAST) : -1]
-    known = xp.where(volatility > 0, volatility, np.nan)[..., None]
-    return xp.concatenate([crossovers / known, means[..., -1:] + 0 * known], -1)
+def _lots(part: AnyArray, size: AnyArray, count: AnyArray, xp: ModuleType) -> AnyArray:
+    """`size` and `count` are the sums so far of the part's absolute value, and of the rows that had one."""
+    return xp.clip(xp.where(xp.isnan(part), 0.0, part) * count / (2 * xp.where(size > 0, size, np.inf)), -1, 1)
 
 
-def _mixed(parts: AnyArray, size: AnyArray, count: AnyArray, xp: ModuleType) -> Forecast:
-    """`size` and `count` are the sums so far of each part's absolute value, and of the rows that had one."""
-    lots = xp.clip(xp.where(xp.isnan(parts), 0.0, parts) * count / (2 * xp.where(size > 0, size, np.inf)), -1, 1)
-    trend, carry = lots[..., :-1].mean(-1, keepdims=True), lots[..., -1:]
-    return Forecast(None, xp.where(xp.isnan(parts[..., -1:]), trend, (1 - _CARRY_SHARE) * trend + _CARRY_SHARE * carry))
+def _mixed(trend: AnyArray, carry_lots: AnyArray, carry: AnyArray, xp: ModuleType) -> AnyArray:
+    return xp.where(xp.isnan(carry), trend, (1 - _CARRY_SHARE) * trend + _CARRY_SHARE * carry_lots)

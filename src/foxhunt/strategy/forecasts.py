@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, PyTree
 
+from foxhunt.core import progress
 from foxhunt.core.errors import DataError
 from foxhunt.core.long_tables import LongTable
 from foxhunt.core.text import counted
@@ -46,6 +47,7 @@ class Networks:
     def horizons(self) -> tuple[int, ...]:
         return self.settings.horizons
 
+    @progress.task("Forecasting")
     def history(
         self, market: Market, stop: int, cross_fit: Fold | None = None, ranked: Ranking | None = None
     ) -> Forecast:

@@ -11,7 +11,7 @@ from foxhunt.core.devices import exact_on_host
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats
 from foxhunt.forecaster.ensemble import Forecast
-from foxhunt.market.ledger import Ledger
+from foxhunt.market.ledger import Earnings, Ledger
 from foxhunt.market.portfolio import PortfolioBacktest
 from foxhunt.strategy.blend import MODEL
 from foxhunt.strategy.market import Market
@@ -67,12 +67,15 @@ class Trading:
         """At each decision, what the model and each of the user's signals add to the exposure wanted."""
         return {} if self.view.parts is None else dict(zip(self._sources, self.view.parts.T, strict=True))
 
-    def ledger(self, seed: int | None = None) -> Ledger:
+    def ledger(self) -> Ledger:
+        return self.backtest.trade(self._choose, self.view.signal)
+
+    def earnings(self, seed: int | None = None) -> Earnings:
         """Of the policy, or of one of a committee's traders alone."""
         signal, opinion = self.view.signal, self.view.opinion
         if seed is not None and opinion is not None:
             signal = (jax.tree.map(lambda leaf: leaf[:, seed], opinion.by_seed), signal[1])
-        return self.backtest.trade(self._choose, signal)
+        return self.backtest.brief(self._choose, signal).earnings
 
     def orders(self, held: Floats) -> pd.DataFrame:
         """Each instrument's last decision, if the account has `held`: its `parts`, exposure, order and lot."""

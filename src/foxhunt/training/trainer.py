@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from foxhunt.core import progress
 from foxhunt.core.devices import Device, device_memory
 from foxhunt.core.errors import TrainingError
 from foxhunt.core.threads import parallel_map
@@ -15,7 +16,7 @@ from foxhunt.training.compilation import Health, Learner, Placement, Programs, c
 
 
 class Watcher:
-    """Told of each epoch. Whatever prints or writes during training does so from a subclass."""
+    """Told of each epoch. Whatever writes during training does so from a subclass."""
 
     def restore(self, stage: str, like: PyTree) -> tuple[int, int, PyTree] | None:
         """Epochs done, members to a group, and all members' states shaped as `like`, if this stage was begun before."""
@@ -59,6 +60,8 @@ class Trainer:
         count, placement = _count(members), self._placement(learner, members, data)
         restored = self.watcher.restore(stage, state_shapes(learner, members, data, placement))
         done, group, saved = restored or (0, placement.group, None)
+        if done:
+            progress.say(f"Resuming the {stage} after epoch {done} of {learner.epochs}.")
         if done == learner.epochs:
             self.watcher.begin(stage, done, learner.epochs)
             return learner.result(saved)
@@ -81,14 +84,19 @@ class Trainer:
             return jax.block_until_ready(health)
 
         sharded, shared = shard(members), placement.replicate(data)
-        states = shard(saved) if restored else [programs.start.result()(own, shared) for own in sharded]
+        with progress.task(f"Compiling the {stage}"):
+            states = shard(saved) if restored else [programs.start.result()(own, shared) for own in sharded]
+            programs.epoch.result()
         self.watcher.begin(stage, done, learner.epochs)
-        for number in range(done + 1, learner.epochs + 1):
-            health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
-            _require_finite(stage, number, health)
-            if number == learner.epochs:
-                states[:] = [_only_result(learner, state) for state in states]
-            self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
+        with progress.task(f"Training the {stage}", learner.epochs, done) as count_up:
+            for number in range(done + 1, learner.epochs + 1):
+                health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
+                _require_finite(stage, number, health)
+                if number == learner.epochs:
+                    states[:] = [_only_result(learner, state) for state in states]
+                self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
+                count_up(1)
+                progress.say(f"{stage}: epoch {number} of {learner.epochs}", only_in_a_log=True)
         return gather([learner.result(state) for state in states])
 
     def _compile(self, learner: Learner, members: PyTree, data: PyTree, placement: Placement) -> Programs:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foxhunt.core import progress
 from foxhunt.core.errors import DataError
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.series import Floats
@@ -86,7 +87,7 @@ def review(market: Market, fitted: Fitted, fold: Fold) -> Fitted:
     strategy, policy = fitted.strategy, fitted.strategy.policy
     parts = (fold.train[-len(fold.test or fold.validation) :], fold.validation)
     in_sample, validation = (
-        Trading(strategy, market, fitted.forecast, rows, until=rows.stop).ledger().earnings for rows in parts
+        Trading(strategy, market, fitted.forecast, rows, until=rows.stop).earnings() for rows in parts
     )
     if (
         isinstance(policy, Trader)
@@ -130,5 +131,6 @@ def _with_signals(market: Market, fitted: Fitted, fold: Fold) -> Fitted:
     return fitted._replace(strategy=replace(strategy, policy=replace(trader, blend=blend), sizer=sizer))
 
 
+@progress.task("Trading the validation rows")
 def _reviewed(job: Job, fitted: list[Fitted]) -> list[Fitted]:
     return parallel_map(review, [job.market] * len(fitted), fitted, job.to_fit, threads=1 if job.market.long else None)

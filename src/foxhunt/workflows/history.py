@@ -18,12 +18,12 @@ from foxhunt.data.panel import Data
 from foxhunt.data.revisions import compare_prices, readjusted
 from foxhunt.data.series import Series
 from foxhunt.data.views import head, instruments, period, with_instruments, without_columns
+from foxhunt.report.folder import of_symbol
 from foxhunt.store.models import open_model
 from foxhunt.strategy.strategy import fit_to
 from foxhunt.training.splits import Fold, refit_fold
 from foxhunt.workflows.lifecycle import settled_hash
 from foxhunt.workflows.results import Run
-from foxhunt.workflows.tables import of_symbol
 
 _ADVICE = "Add the new rows to the very files that the run read, or make a new run on this data."
 _MOST_REVISIONS = 3

@@ -14,10 +14,12 @@ from threadpoolctl import threadpool_limits
 
 from foxhunt._version import __version__
 from foxhunt.config import Config
+from foxhunt.core import progress
 from foxhunt.core.devices import find_devices, host
 from foxhunt.core.files import write_bytes, write_json, write_table
 from foxhunt.core.memory import release_memory
 from foxhunt.core.text import counted
+from foxhunt.core.threads import parallel_map
 from foxhunt.data.describe import describe, fingerprint
 from foxhunt.data.panel import Data
 from foxhunt.data.views import head
@@ -30,7 +32,6 @@ from foxhunt.evidence.summary import Summary
 from foxhunt.evidence.warnings import with_warnings
 from foxhunt.forecaster.ensemble import recurrence_used
 from foxhunt.report import write_report
-from foxhunt.report.progress import Progress
 from foxhunt.store.folder import claim, remove
 from foxhunt.store.formats import FORMAT
 from foxhunt.store.journal import Journal
@@ -62,7 +63,6 @@ class Request:
     folder: Path
     resume: bool = False
     overwrite: bool = False
-    progress: bool = False
     addendum: Addendum | None = None
 
 
@@ -77,13 +77,10 @@ class Results:
     """What the study is to keep of them."""
 
 
-def execute(request: Request, config: Config, identity: Mapping[str, Any], work: Callable[[Progress], Results]) -> Run:
+def execute(request: Request, config: Config, identity: Mapping[str, Any], work: Callable[[], Results]) -> Run:
     """Write the folder with the results of `work`, unless it holds this job already finished."""
     folder = request.folder
-    with (
-        claim(folder, identity, resume=request.resume, overwrite=request.overwrite),
-        Progress(request.progress) as progress,
-    ):
+    with claim(folder, identity, resume=request.resume, overwrite=request.overwrite):
         if (folder / "summary.json").exists():
             progress.say(
                 f"The {'update' if identity['command'] == 'update' else 'run'} in {folder} is already finished."
@@ -91,12 +88,14 @@ def execute(request: Request, config: Config, identity: Mapping[str, Any], work:
         else:
             write_bytes(folder / "config.toml", config.to_toml().encode())
             with single_threaded_algebra():
-                results = work(progress)
+                results = work()
             release_memory()
             if results.saved:
                 save_model(folder / "model", results.saved)
-            for name, table in results.tables.items():
-                write_table(folder / f"{name}.parquet", table)
+            with progress.task("Writing the tables"):
+                parallel_map(
+                    write_table, [folder / f"{name}.parquet" for name in results.tables], results.tables.values()
+                )
             # The summary goes last, since it is what marks a folder as finished.
             write_json(folder / "summary.json", results.summary)
         write_report(folder)
@@ -110,8 +109,8 @@ def single_threaded_algebra() -> threadpool_limits:
 
 
 @contextmanager
-def resumable_trainer(job: Job, folder: Path, progress: Progress) -> Iterator[Trainer]:
-    journal = Journal(folder, len(job.to_fit), job.config.checkpoint_seconds, progress)
+def resumable_trainer(job: Job, folder: Path) -> Iterator[Trainer]:
+    journal = Journal(folder, len(job.to_fit), job.config.checkpoint_seconds)
     with journal.saving_on_signals():
         yield Trainer(find_devices(job.config.device), journal)
 

@@ -13,7 +13,7 @@ from foxhunt.data.pool import Pool
 from foxhunt.data.series import Floats, Series
 from foxhunt.market.fills import taker_fee
 from foxhunt.market.portfolio import Portfolio
-from foxhunt.workflows.tables import of_symbol
+from foxhunt.report.folder import of_symbol
 
 
 def read_fills(given: Any, data: Data) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from foxhunt.config import Config
 from foxhunt.config.scope import Scope, idle_notes
+from foxhunt.core import progress
 from foxhunt.core.files import parquet_writer
 from foxhunt.core.memory import release_memory
 from foxhunt.core.text import counted
@@ -16,7 +17,6 @@ from foxhunt.data.describe import fingerprint
 from foxhunt.data.panel import Data
 from foxhunt.data.views import head
 from foxhunt.evidence.study.folder import Study
-from foxhunt.report.progress import Progress
 from foxhunt.store.identity import trial_settings
 from foxhunt.strategy.strategy import Recipe
 from foxhunt.training.trainer import Trainer
@@ -57,9 +57,9 @@ def execute_run(command: Literal["run", "forecast"], data: Data, config: Config,
         scope, data_hash := fingerprint(job.data), study.knows, folder if request.resume else None
     )
 
-    def work(progress: Progress) -> Results:
-        _introduce(training, notes, progress)
-        with resumable_trainer(job, folder, progress) as trainer:
+    def work() -> Results:
+        _introduce(training, notes)
+        with resumable_trainer(job, folder) as trainer:
             if trades:
                 results = _run(training, trainer, study, study.begin(job.data, settings, folder.name), request)
             else:
@@ -109,7 +109,7 @@ def _forecast(training: NetworkTraining, trainer: Trainer) -> Results:
     return Results(summary, {"forecasts": in_time_order(pd.concat(tables, ignore_index=True))})
 
 
-def _introduce(training: NetworkTraining, notes: list[str], progress: Progress) -> None:
+def _introduce(training: NetworkTraining, notes: list[str]) -> None:
     job, data, device = training.job, training.job.data, training.devices[0]
     what, folds = "bars" if data.kind == "bars" else "book rows", counted(len(job.folds), "fold")
     what += f" of {count} instruments" if (count := len(job.market.pool.series)) > 1 else ""

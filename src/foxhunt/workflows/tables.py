@@ -9,7 +9,7 @@ from foxhunt.data.panel import Panel
 from foxhunt.data.pool import Pool, join
 from foxhunt.data.series import Ints, stamps
 from foxhunt.forecaster.ensemble import Forecast
-from foxhunt.market.ledger import Ledger
+from foxhunt.market.ledger import REASONS, Ledger, fill_frame
 from foxhunt.market.portfolio import AnyBacktest, Portfolio, PortfolioBacktest
 from foxhunt.strategy.market import Market
 from foxhunt.strategy.stages import expected_move
@@ -52,7 +52,7 @@ def decision_table(
     if portfolio.rules.sizing:
         orders[["units", "lot"]] *= portfolio.shares[rows, None]
         orders["fx"] = portfolio.bars.fx[rows]
-    orders["weight"] = join(leg.units for leg in ledger.legs) * portfolio.unit_weight[rows]
+    orders["weight"] = ledger.units * portfolio.unit_weight[rows]
     split = forecasts.columns.get_loc("price") + 1
     return in_time_order(pd.concat([forecasts.iloc[:, :split], orders, forecasts.iloc[:, split:], outlook], axis=1))
 
@@ -61,26 +61,25 @@ def fill_table(backtest: AnyBacktest, ledger: Ledger) -> pd.DataFrame:
     """A future's prices are on the scale of its data, and money is in each instrument's own currency."""
     if not isinstance(backtest, PortfolioBacktest):
         return ledger.legs[0].fills
-    portfolio, tables = backtest.portfolio, []
+    portfolio, pool, each, contracts = backtest.portfolio, backtest.portfolio.pool, [], list[str]()
     for number, leg in zip(backtest.parts, ledger.legs, strict=True):
-        fills, given, pool = leg.list_fills(), portfolio.pool.given[number], portfolio.pool
-        row = fills.row.to_numpy()
-        fills.insert(2, "symbol", pd.array([given.source.symbol] * len(row), dtype="str"))
-        # The first of a roll's two fills is in the old contract, and so has the adjustment of the row before.
-        rolls = (fills.reason == "roll").to_numpy()
-        quoted = row - (rolls & (np.cumsum(rolls) % 2 == 1))
-        price = fills.price + (0 if given.unadjusted is None else given.price[quoted] - given.unadjusted[quoted])
-        multiplier = portfolio.instruments[number].multiplier
-        tables.append(fills.assign(row=pool.moment[pool.starts[number] + row], price=price, multiplier=multiplier))
-    return in_time_order(pd.concat(tables))
+        fills, given = leg.list_fills(), pool.given[number]
+        if given.unadjusted is not None:
+            # The first of a roll's two fills is in the old contract, and so has the adjustment of the row before.
+            rolls = fills["reason"] == REASONS.index("roll")
+            quoted = fills["row"] - (rolls & (np.cumsum(rolls) % 2 == 1))
+            fills["price"] += given.price[quoted] - given.unadjusted[quoted]
+        each.append(fills | {"row": pool.starts[number] + fills["row"], "contract": fills["contract"] + len(contracts)})
+        contracts += given.contracts
+    order = np.argsort(pool.moment[rows := join(own["row"] for own in each)], kind="stable")
+    columns = {name: join(own[name] for own in each)[order] for name in each[0]} | {"row": pool.moment[rows[order]]}
+    table, instrument = fill_frame(columns, contracts, pool.data.zone), pool.instrument[rows[order]]
+    table.insert(2, "symbol", pd.array(pool.symbols, dtype="str")[instrument])
+    return table.assign(multiplier=np.array([own.multiplier for own in portfolio.instruments])[instrument])
 
 
 def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("row", kind="stable", ignore_index=True) if "symbol" in table else table
-
-
-def of_symbol(table: pd.DataFrame, symbol: str) -> pd.DataFrame:
-    return table[table.symbol == symbol] if "symbol" in table else table
 
 
 def by_instrument(table: pd.DataFrame, pool: Pool) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.config import Config
+from foxhunt.core import progress
 from foxhunt.core.memory import release_memory
 from foxhunt.evidence.assess import FoldResult
 from foxhunt.evidence.baselines import in_parallel
@@ -35,6 +36,7 @@ class Tester:
         horizons = like.forecaster.horizons if isinstance(like.forecaster, Networks) else config.forecaster.horizons
         self.market, self.baselines = market, Baselines(config.evidence, market, horizons)
 
+    @progress.task("Testing a fold")
     def test(self, fitted: Fitted, fold: Fold, suspended: np.ndarray | None = None) -> FoldTest:
         """The strategy over the fold's test rows, and each trader of a committee alone."""
         strategy, trading = (
@@ -42,9 +44,7 @@ class Tester:
             Trading(fitted.strategy, self.market, fitted.forecast, fold.test, suspended),
         )
         backtest, ledger = trading.backtest, trading.ledger()
-        seeds = in_parallel(
-            lambda _, seed: trading.ledger(seed).earnings, [backtest] * trading.seeds, range(trading.seeds)
-        )
+        seeds = in_parallel(trading.earnings, [backtest], range(trading.seeds))
         result = self.baselines.compared(strategy, fitted.forecast, backtest, ledger, fold)
         signals = {**result.signals, **trading.signals}
         result = replace(result, seed_ledgers=seeds, in_sample=fitted.in_sample, signals=signals, parts=trading.parts)

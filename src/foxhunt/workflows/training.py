@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foxhunt.core import progress
 from foxhunt.core.devices import find_devices
 from foxhunt.core.long_tables import derived
 from foxhunt.core.memory import release_memory
@@ -128,6 +129,7 @@ class NetworkTraining:
         each = ranking.train(settings, pool, observed, labels, job.to_fit, job.config.seed, trainer)
         return [FirstStage(own.moves(settings.learned_horizons), ranker=ranker, ranking=own) for ranker, own in each]
 
+    @progress.task("Searching for terms")
     def _regressions(self, fold: Fold) -> FirstStage:
         settings, features, observed = self.job.config.forecaster, self.job.market.features, self.job.market.observed
         sparse = fit_sparse(settings, observed.x, features.described, fold)

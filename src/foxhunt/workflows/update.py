@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.config import Config
+from foxhunt.core import progress
 from foxhunt.core.errors import ConfigError
 from foxhunt.core.text import counted, percent
 from foxhunt.data.describe import fingerprint
@@ -22,7 +23,6 @@ from foxhunt.forecaster.sparse.model import describe_terms
 from foxhunt.market.backtest import as_given
 from foxhunt.market.ledger import Ledger
 from foxhunt.market.portfolio import AnyBacktest, PortfolioBacktest
-from foxhunt.report.progress import Progress
 from foxhunt.strategy.forecasts import Networks, Recorded
 from foxhunt.strategy.market import Market
 from foxhunt.strategy.policies import Trader
@@ -57,10 +57,10 @@ def execute_update(history: FinishedRun, data: Data, request: Request) -> Run:
     # An earlier release's strategy decides on the features that it had.
     market = job.market if job.market.features == old.features else replace(job.market, features=old.features)
 
-    def work(progress: Progress) -> Results:
+    def work() -> Results:
         progress.say(f"{counted(len(data) - before['data']['rows'], 'new row')} after {before['data']['last_time']}.")
         if training:
-            with resumable_trainer(job, folder, progress) as trainer:
+            with resumable_trainer(job, folder) as trainer:
                 (fresh,) = fit_networks(training, trainer, old.recipe)
         else:
             (fresh,) = fit_rules(job, old.recipe) if old.recipe.kind == "rule" else [_same_column(job, old)]

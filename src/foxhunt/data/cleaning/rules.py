@@ -226,15 +226,16 @@ def _clean_book(rows: Rows, notes: Notes, for_bars: bool) -> Rows:
 
 def split_jumps(time: Ints, opens: Floats, low: Floats, close: Floats) -> tuple[Ints, Floats]:
     """The rows that open with an overnight jump by a round ratio that dwarfs the usual move, and new shares for old."""
-    midnights = np.arange(time[0] // DAY + 1, time[-1] // DAY + 1) * DAY
-    mornings = np.unique(np.searchsorted(time, midnights))
+    mornings = 1 + np.flatnonzero(np.diff(time // DAY))
     if not len(mornings) or low.min() <= 0:
         return mornings[:0], np.zeros(0)
     jumps = np.log(close[mornings - 1] / opens[mornings])
+    large = np.abs(jumps) > _SPLIT_RATIOS.min() - 0.06
+    if large.any() and len(mornings) > 2:
+        large &= np.abs(jumps) > 8 * np.median(np.abs(np.diff(np.log(close[np.append(mornings - 1, -1)]))))
+    mornings, jumps = mornings[large], jumps[large]
     nearest = _SPLIT_RATIOS[np.abs(np.abs(jumps)[:, None] - _SPLIT_RATIOS).argmin(axis=1)]
-    days = np.abs(np.diff(np.log(close[np.append(mornings - 1, -1)])))
-    usual = np.median(days) if len(days) > 2 else 0.0
-    found = (np.abs(np.abs(jumps) - nearest) < 0.06) & (np.abs(jumps) > 8 * usual)
+    found = np.abs(np.abs(jumps) - nearest) < 0.06
     return mornings[found], np.exp(np.sign(jumps) * nearest)[found]
 
 

@@ -11,6 +11,8 @@ _LONE_SPIKE = 8.0
 """In usual moves: a jump this large that comes back is suspect, even if it is the only one."""
 _REPEATED_SPIKES = ((2.5, 8.0), (4.0, 12.0), (7.0, np.inf))
 """Ranges of size in which jumps are suspect if far more of them are undone than repeated."""
+_LAGS = np.vstack([np.eye(_LONGEST), np.arange(_LONGEST) < _FEW_BARS, np.ones(_LONGEST)])
+"""The sets of lags at which returns are counted: each alone, the first few, and all."""
 _HUGE = 25.0
 _MANY_PAIRS, _LEAST_UNIT = 8, 0.1
 
@@ -30,11 +32,9 @@ def spikes(moves: Moves) -> Mask:
     undone, repeated = np.abs(echo + 1) < 0.4, np.abs(echo - 1) < 0.4
     for least, most in _REPEATED_SPIKES:
         among = (size > least) & (size < most)
-        counts = undone[among].sum(0), repeated[among].sum(0)
-        for lags in (*(slice(lag, lag + 1) for lag in range(_LONGEST)), slice(_FEW_BARS), slice(_LONGEST)):
-            count, by_chance = (own[lags].sum() for own in counts)
-            if count > max(2.5 * by_chance, by_chance + 4 * np.sqrt(count + by_chance), 0.04 * among.sum()):
-                back[:, lags] |= undone[:, lags] & (size[:, None] > least)
+        count, by_chance = _LAGS @ undone[among].sum(0), _LAGS @ repeated[among].sum(0)
+        bar = np.maximum(2.5 * by_chance, by_chance + 4 * np.sqrt(count + by_chance)).clip(min=0.04 * among.sum())
+        back |= _LAGS[count > bar].any(0) & undone & (size[:, None] > least)
     returned = -1
     for row, bars in zip(rows[back.any(1)], 1 + back.argmax(1)[back.any(1)], strict=True):
         # The return of one spike does not start another.
@@ -47,6 +47,8 @@ def spikes(moves: Moves) -> Mask:
 def unit_changes(moves: Moves) -> Mask:
     """Jumps by a power of ten that are no split, and huge jumps that the next such jump undoes, long after."""
     found, rows = np.zeros(len(moves), bool), np.flatnonzero(np.abs(moves.z) > _HUGE)
+    if not len(rows):
+        return found
     jump = moves.move[rows]
     undone = np.abs(jump[1:] + jump[:-1]) < 0.1 * np.abs(jump[:-1])
     lasting = ~spikes(moves)[rows] if undone.any() else np.zeros(len(rows), bool)

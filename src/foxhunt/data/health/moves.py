@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from foxhunt.data.series import Floats, Series
 from foxhunt.data.stale import Mask
@@ -50,21 +49,26 @@ class Moves:
 
 def usual_size(moves: Floats) -> Floats:
     """A robust standard deviation of the moves around each row. Rows that did not move do not count."""
-    blocks = max(len(moves) // _BLOCK, 1)
-    block = np.minimum(np.arange(len(moves)) // _BLOCK, blocks - 1)
-    sizes = pd.Series(np.where(moves == 0, np.nan, np.abs(moves))).groupby(block)
-    median = sizes.median()
+    sizes, edge = np.where(moves == 0, np.nan, np.abs(moves)), max(len(moves) // _BLOCK - 1, 0) * _BLOCK
+    medians, counts = np.hstack([_medians(sizes[:edge].reshape(-1, _BLOCK)), _medians(sizes[None, edge:])])
     # A block with few moves may hold nothing but a bad print.
-    median = median.where(sizes.count() >= 10, median.median()).fillna(1.0)
-    return median.to_numpy()[block] / _MEDIAN_OF_NORMAL
+    if (few := counts < 10).any():
+        medians[few] = np.median(medians[counts > 0]) if counts.any() else 1.0
+    return np.repeat(medians / _MEDIAN_OF_NORMAL, [*[_BLOCK] * (len(medians) - 1), len(moves) - edge])
+
+
+def _medians(blocks: Floats) -> Floats:
+    """Each line's median and count of the values that are not NaN."""
+    rising, counts, line = np.sort(blocks), (blocks == blocks).sum(1), np.arange(len(blocks))
+    return np.array([(rising[line, (counts - 1) // 2] + rising[line, counts // 2]) / 2, counts])
 
 
 def correlation(first: Floats, second: Floats) -> float:
     if len(first) < 3:
         return 0.0
-    first, second = first - first.mean(), second - second.mean()
-    sizes = np.linalg.norm(first) * np.linalg.norm(second)
-    return float(first @ second / sizes) if sizes > 1e-9 else 0.0
+    first, second = first - first.sum() / len(first), second - second.sum() / len(second)
+    sizes = (first.dot(first) * second.dot(second)) ** 0.5
+    return float(first.dot(second) / sizes) if sizes > 1e-9 else 0.0
 
 
 def and_after(mask: Mask, rows: int = 1) -> Mask:

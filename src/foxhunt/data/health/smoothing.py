@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from foxhunt.data.health.moves import Moves, and_after, correlation
 from foxhunt.data.stale import Mask
+from foxhunt.stats.averages import moving_sum
 
 _LEAST_STRETCH = 200
 _MOST_HALVINGS = 4
@@ -25,9 +25,9 @@ def heikin_ashi(moves: Moves) -> Mask:
     if bars is None:
         return np.zeros(len(moves), bool)
     body, miss = np.abs(close - bars.open)[:-1], np.abs(bars.open[1:] - (close + bars.open)[:-1] / 2)
-    fits = pd.Series(np.append(False, miss < 0.15 * body))
+    fits = moving_sum(np.append(False, miss < 0.15 * body), _WINDOW) * (np.arange(len(moves)) >= _WINDOW - 1)
     # On a coarse grid of prices, a bar that bounces back by one tick of two fits by chance, but seldom for long.
-    return and_after((fits.rolling(_WINDOW).mean() > 0.8).to_numpy()[::-1], _WINDOW)[::-1]
+    return and_after(fits[::-1] > 0.8 * _WINDOW, _WINDOW)[::-1]
 
 
 def smoothed(moves: Moves) -> Mask:

@@ -11,7 +11,7 @@ _LEAST_RUN, _LEAST_FREEZE = 3, MINUTE
 
 
 def untraded(moves: Moves) -> Mask:
-    return np.zeros(len(moves), bool) if moves.series.bars is None else stale.untraded(moves.series)
+    return np.zeros(len(moves), bool) if moves.series.bars is None else stale.stale_kinds(moves.series)[0]
 
 
 def repeated(moves: Moves) -> Mask:
@@ -22,7 +22,7 @@ def repeated(moves: Moves) -> Mask:
     same = np.all([np.diff(column, prepend=np.nan) == 0 for column in (bars.open, bars.high, bars.low, close)], 0)
     # Where prices take few values, bars match by chance, and then only an equal volume marks a copy.
     coarse = np.mean((moves.change == 0) & ~same) > 0.02
-    return (stale.repeated(moves.series) if coarse else same) & (bars.high > bars.low)
+    return (stale.stale_kinds(moves.series)[1] if coarse else same) & (bars.high > bars.low)
 
 
 def frozen(moves: Moves) -> Mask:
@@ -30,6 +30,8 @@ def frozen(moves: Moves) -> Mask:
     series, ranged = moves.series, (bars := moves.series.bars) is not None and bars.high > bars.low
     still = stale.unchanged(series.book) if series.book else (moves.change == 0) & np.logical_not(ranged)
     still[0] = False
+    if not still.any():
+        return still
     run = np.cumsum(~still)
     length = np.bincount(run, still)
     if series.book:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foxhunt.core import progress
 from foxhunt.core.text import counted
 from foxhunt.data.health.defects import KINDS, find_defects
 from foxhunt.data.notes import listed
@@ -16,6 +17,7 @@ from foxhunt.data.views import instruments
 _FIRST = 3
 
 
+@progress.task("Checking the data")
 def health(data: Data) -> list[dict[str, Any]]:
     """An entry for each kind of defect that any instrument has. It is empty for sound data."""
     many = isinstance(data, Panel)

@@ -5,28 +5,35 @@ which that shows. What past prices say of the future is allowed for, so that the
 checked in all instruments together, where a faint leak is plain, and in each alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from foxhunt.core import progress
 from foxhunt.core.caching import remembered
 from foxhunt.core.text import counted
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.categories import commonest, with_indicators
 from foxhunt.data.panel import Data
 from foxhunt.data.pool import Pool, join
-from foxhunt.data.series import Floats, Series
+from foxhunt.data.series import Floats, Ints, Series
 from foxhunt.evidence.leaks import tracking, turns
 from foxhunt.evidence.leaks.hindsight import picked_in_hindsight, whole_sample_anchor
 from foxhunt.evidence.leaks.market import CheckedColumn, PricePath, Symptom
 from foxhunt.evidence.leaks.marks import sure_marks
+from foxhunt.stats.regression import inverse
 
 _MOST_ROWS, _MOST_SLOW_ROWS = 50_000, 600_000
 """The latest rows of each instrument that are checked, and those in which a slow rule is."""
 _MOST_ALONE = 12
 """Among more instruments, a slow rule that leaks in only one of them hardly moves the result."""
+_SHORT = 10_000
+T = TypeVar("T")
+_MOST_INSTRUMENTS, _GAINERS = 600, 40
+"""Of a wider panel, a sample is checked, and alone the few in which the column would have earned or lost most."""
 _ANCHORS = ("mean", "trend", "hedge ratio")
 _TRACKED = ("value", "change", "distance from the price")
 
@@ -83,6 +90,7 @@ def position_leaks(pool: Pool, name: str, standing: Floats, lines: Floats) -> li
     return [found] if found else []
 
 
+@progress.task("Looking for leaks")
 def find_leak(
     pool: Pool,
     name: str,
@@ -98,15 +106,23 @@ def find_leak(
         if not (columns := cut(_MOST_ROWS)):
             return
         yield from _tracked(columns, horizons)
+        gainers = cut(_MOST_ROWS, _gainers(pool, values)) if len(columns) >= _MOST_INSTRUMENTS else []
+        yield from islice(_tracked(gainers, horizons), 1, None)
         if pool.data.kind == "bars":
             longer = columns if max(map(len, pool.series)) <= _MOST_ROWS else cut(_MOST_SLOW_ROWS)
             yield from _turned_early(longer)
             yield whole_sample_anchor(longer, positions), None
             yield picked_in_hindsight(longer), None
-        marks = parallel_map(lambda column: next(sure_marks(*column), None), columns)
-        yield from zip(marks, (market for market, _ in columns), strict=True)
+        marks = _each(lambda *column: next(sure_marks(*column), None), columns + gainers)
+        yield from zip(marks, (market for market, _ in columns + gainers), strict=True)
 
     return _first(name, pool, symptoms())
+
+
+def _each(measure: Callable[[PricePath, Floats], T], columns: Sequence[CheckedColumn]) -> list[T]:
+    """On short columns, threads would only wait for each other."""
+    short = all(len(market) < _SHORT for market, _ in columns)
+    return parallel_map(measure, *zip(*columns, strict=True), threads=1 if short else None) if columns else []
 
 
 def _first(name: str, pool: Pool, symptoms: Iterator[tuple[Symptom | None, PricePath | None]]) -> Leak | None:
@@ -121,12 +137,23 @@ def _parts(pool: Pool, stop: int) -> Iterator[tuple[Series, range]]:
     return zip(pool.series, pool.parts(range(stop)), strict=True)
 
 
-def _columns(pool: Pool, values: Floats, stop: int, most: int) -> list[CheckedColumn]:
+def _gainers(pool: Pool, values: Floats) -> Ints:
+    """Taken as a weight or as units, and held from each row or from the next."""
+    moves = pool.joined(lambda series: np.append(np.diff(series.level()), 0))
+    earned = (np.roll(own, -lag) for own in (moves, moves * inverse(abs(pool.price))) for lag in (0, 1))
+    totals = np.array([np.bincount(pool.instrument, np.nan_to_num(values * own)) for own in earned])
+    return np.unique(np.argsort(-abs(totals))[:, :_GAINERS])
+
+
+def _columns(pool: Pool, values: Floats, stop: int, most: int, among: Ints | None = None) -> list[CheckedColumn]:
     """Of each instrument that has moves and values other than 0, its latest `most` rows."""
-    columns = []
-    for series, part in _parts(pool, stop):
+    columns, parts = list[CheckedColumn](), pool.parts(range(stop))
+    if among is None:
+        wide = len(parts) > _MOST_INSTRUMENTS
+        among = np.random.default_rng(0).permutation(len(parts)) if wide else np.arange(len(parts))
+    for series, part in ((pool.series[number], parts[number]) for number in among):
         own = values[part.start : part.stop]
-        if len(known := np.flatnonzero(np.isfinite(own))) and own[known].any():
+        if len(columns) < _MOST_INSTRUMENTS and len(known := np.flatnonzero(np.isfinite(own))) and own[known].any():
             end = min(len(own), known[-1] + 1 + tracking.FARTHEST_ROW)
             rows = slice(max(end - most, 0), end)
             series = series.take(rows)
@@ -140,7 +167,7 @@ def _tracked(
     columns: Sequence[CheckedColumn], horizons: Sequence[int]
 ) -> Iterator[tuple[Symptom | None, PricePath | None]]:
     horizons = sorted({*tracking.HORIZONS, *horizons})
-    each = parallel_map(lambda column: tracking.measure(column[0], column[1], horizons), columns)
+    each = _each(partial(tracking.measure, horizons=horizons), columns)
     book = any(market.series.kind == "book" for market, _ in columns)
 
     def strongest(forms: dict[str, tracking.Tracking]) -> Symptom | None:

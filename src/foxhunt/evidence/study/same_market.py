@@ -14,7 +14,7 @@ from foxhunt.data.panel import Data, Panel
 from foxhunt.data.pool import Pool, join
 
 _POINTS = 4096
-_MEMBER_POINTS = 512
+_MEMBER_POINTS, _ALL_MEMBERS_POINTS = 512, 2**17
 _PROBED_MEMBERS = 3
 _COMPARED_POINTS = 128
 _LEAST_MOVES = 12
@@ -62,7 +62,9 @@ class Sketch(NamedTuple):
 
 def member_sketches(data: Data) -> list[Sketch]:
     """Coarser ones, of each instrument of a portfolio."""
-    return [Sketch.of(series, _MEMBER_POINTS) for series in data.series] if isinstance(data, Panel) else []
+    each = data.series if isinstance(data, Panel) else ()
+    points = min(_MEMBER_POINTS, _ALL_MEMBERS_POINTS // max(len(each), 1))
+    return [Sketch.of(series, max(points, _COMPARED_POINTS)) for series in each]
 
 
 def share_instruments(own: Sequence[Sketch], others: Sequence[Sketch]) -> bool:

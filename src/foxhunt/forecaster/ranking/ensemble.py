@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.linalg import solve_banded
 
 from foxhunt.core.arrays import AnyArray, in_lanes
 from foxhunt.core.devices import Device, tuned
@@ -24,6 +23,7 @@ from foxhunt.forecaster.ranking.network import RankNetwork
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.forecaster.trust import belief
 from foxhunt.nn.recurrence import Kernel
+from foxhunt.stats.averages import fading_sum
 from foxhunt.stats.cross_section import demeaned
 from foxhunt.stats.regression import inverse
 from foxhunt.stats.significance import block_sums, t_statistic
@@ -154,7 +154,7 @@ def centre(sums: Array, ranking: Ranking, counted: Array) -> tuple[Array, Rankin
 def _centred(ranking: Ranking, pool: Pool, observed: Observation) -> Ranking:
     moment, counted = pool.moment[: len(ranking.score)], observed.volatility[: len(ranking.score)] > 0
     now = np.column_stack([np.bincount(moment, counted * own) for own in (*ranking.relative.T, 1.0)])
-    sums = solve_banded((1, 0), np.stack([np.ones(len(now)), np.append(-np.exp(-now[1:, -1] / _AMONG), 0)]), now)
+    sums = np.column_stack([fading_sum(own, np.exp(-now[:, -1] / _AMONG)) for own in now.T])
     return ranking._replace(
         relative=ranking.relative - (sums[:, :-1] * inverse(sums[:, -1:])).astype(np.float32)[moment]
     )

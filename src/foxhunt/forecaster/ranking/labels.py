@@ -37,7 +37,7 @@ def cross_sectional_labels(
     The size of a move that can be traded is in the instrument's own volatilities over its horizon. A move that a halt
     draws out has no label, so that no label reads further than `REACH`.
     """
-    period, price = pool.period[pool.moment], pool.joined(lambda series: series.price)
+    period, price = pool.period[pool.moment], pool.price
     labels = np.full((len(pool), len(HORIZONS), 2), np.nan, np.float16)
     for head, (horizon, (move, last)) in enumerate(zip(HORIZONS, outcomes, strict=True)):
         known = (volatility > 0) & (price > 0) & np.isfinite(move) & (period[last] - period <= horizon * 1.25 + 3)

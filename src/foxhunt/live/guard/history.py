@@ -46,7 +46,7 @@ def screen_panel(
     guard: Guard, panel: Panel, after: int | None = None, clock: ClockState | None = None, memories: Any = None
 ) -> tuple[Panel, list[Screened], ClockState]:
     """The moments `after` that time. `memories` has those of known symbols. Stamps are judged for all together."""
-    time = panel.time if after is None else panel.time[panel.time > after]
+    time = panel.distinct_stamps if after is None else panel.distinct_stamps[panel.distinct_stamps > after]
     with exact_on_host():
         wrong, time = np.split(time, [_strays(guard, time, clock)])
         clock = new_clock() if clock is None else clock

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from foxhunt.config import Config
+from foxhunt.core import progress
 from foxhunt.core.errors import ConfigError, DataError, TrainingError
 from foxhunt.data.panel import Data
 from foxhunt.data.series import Floats, Ints
-from foxhunt.report.progress import Progress
 from foxhunt.strategy.forecasts import Recorded
 from foxhunt.strategy.market import Market
 from foxhunt.strategy.policies import Band
@@ -77,20 +77,20 @@ def _keeps_a_fit(model: Any) -> ConfigError:
     )
 
 
-def fit_estimator(data: Data, config: Config, model: Any, shown: bool) -> Judged:
+def fit_estimator(data: Data, config: Config, model: Any) -> Judged:
     job, horizon, recipe = (
         plan(data, config, trades=False),
         middle(config.forecaster.horizons),
         Recipe("model", type(model).__name__),
     )
     market, label, tested = job.market, labels(job.market, horizon), np.zeros(len(data))
-    fitted, widths, progress = [], [], Progress(shown)
+    fitted, widths = [], []
     for number, fold in enumerate(job.folds):
         progress.say(f"Fitting fold {number + 1} of {len(job.folds)}.")
         forecaster = Recorded((horizon,), _forecasts(market, model, fold, label, horizon)[:, None])
         each = [Fitted.on(market, job.strategy(number, forecaster, Band(horizon, width), recipe)) for width in _WIDTHS]
         tried = [
-            validation_figures(Trading(one.strategy, market, one.forecast, fold.validation).ledger()) for one in each
+            validation_figures(Trading(one.strategy, market, one.forecast, fold.validation).earnings()) for one in each
         ]
         best = int(np.argmax([figures["net_return"] for figures in tried]))
         fitted.append(each[best]._replace(validation=tried[best]))

@@ -15,7 +15,6 @@ from foxhunt.data.views import head
 from foxhunt.evidence.leaks import Leak
 from foxhunt.evidence.study.trial import Trial
 from foxhunt.evidence.warnings import with_warnings
-from foxhunt.report.progress import Progress
 from foxhunt.store.identity import trial_settings
 from foxhunt.strategy.strategy import Strategy
 from foxhunt.workflows.fitting import Fitted
@@ -77,7 +76,7 @@ def execute_judge(
     results.summary["strategy"] |= {**candidate.described, "trials_elsewhere": trials}
     results.summary |= {"assumptions": [*notes, *idle_notes(scope), *job.assumptions, *candidate.notes], "trial": key}
 
-    def record(_: Progress) -> Results:
+    def record() -> Results:
         study.holdout(asked.market, config.holdout)
         study.record(key, results.trial)
         return results

@@ -19,7 +19,6 @@ from foxhunt.data.load import load
 from foxhunt.data.notes import Notes
 from foxhunt.data.panel import Data, Panel
 from foxhunt.data.pool import Pool, join
-from foxhunt.data.real_prices import as_traded
 from foxhunt.data.series import Floats, Series
 from foxhunt.data.views import instant, instruments, period, with_instruments, without_columns
 from foxhunt.evidence.leaks import position_leaks
@@ -72,16 +71,20 @@ def of_positions(
 def attach(data: Data, lines: Lines, column: str | None) -> Data:
     """`data` with the line that stands at each row, in real shares, in place of the lines' own `column`."""
 
-    def own(number: int, series: Series) -> Series:
-        mine, values = lines.instrument == number, np.full((len(series), 3), np.nan)
-        values[lines.row[mine]] = np.column_stack([lines.size[mine], lines.rest[mine], lines.fold[mine]])
-        standing = [*pd.DataFrame(values).ffill().to_numpy().T, values[:, 0]]
-        if lines.in_units and (shares := as_traded(series).shares) is not None:
-            standing[0], standing[-1] = standing[0] * shares, standing[-1] * shares
-        extra = {name: values for name, values in series.extra.items() if name != column}
-        return replace(series, extra=extra | dict(zip(_COLUMNS, standing, strict=True)))
+    pool = Pool(data)
+    values = np.full((3, len(pool)), np.nan)
+    values[:, pool.starts[lines.instrument] + lines.row] = lines.size, lines.rest, lines.fold
+    standing = [*pd.DataFrame(values.T).groupby(pool.instrument).ffill().to_numpy().T, values[0].copy()]
+    if lines.in_units:
+        shares = pool.joined(lambda one: np.ones(len(one)) if one.shares is None else one.shares)
+        standing[0], standing[-1] = standing[0] * shares, standing[-1] * shares
 
-    return with_instruments(data, [own(*pair) for pair in enumerate(instruments(data))])
+    def own(series: Series, start: int) -> Series:
+        extra = {name: values for name, values in series.extra.items() if name != column}
+        added = (values[start : start + len(series)] for values in standing)
+        return replace(series, extra=extra | dict(zip(_COLUMNS, added, strict=True)))
+
+    return with_instruments(data, list(map(own, instruments(data), pool.starts)))
 
 
 def detach(data: Data) -> Data:
@@ -207,7 +210,9 @@ def _altered(config: Config, wished: list[Floats], in_units: bool, tested: list[
     legs = [leg for result in results for leg in result.ledger.legs]
     held = "units" if in_units else "target" if rules.sizing else "exposure"
     # The last row closes everything, and the order of the row before may have nowhere to fill.
-    differs = join(~np.isclose(getattr(leg, held), own, 1e-6, 0)[:-2] for leg, own in zip(legs, wished, strict=True))
+    differs = join(
+        (abs(getattr(leg, held) - own) > 1e-6 * abs(own))[:-2] for leg, own in zip(legs, wished, strict=True)
+    )
     steps = any(leg.rules.instrument.quantity_step for leg in results[-1].backtest.legs)
     limits = {f"risk.{name}": value for name, value in risk.model_dump(exclude_defaults=True).items()}
     sizes = {

@@ -12,6 +12,7 @@ import pandas as pd
 
 from foxhunt.core.errors import ConfigError, DataWarning, StoreError, naming_arguments
 from foxhunt.core.files import write_bytes, write_table
+from foxhunt.core.progress import showing
 from foxhunt.core.text import strict
 from foxhunt.data import load as reading
 from foxhunt.store.launch import warn_if_aside
@@ -22,6 +23,7 @@ from foxhunt.workflows.orders.freshness import require_fresh
 
 
 @naming_arguments()
+@showing()
 def orders(
     run: str | os.PathLike[str],
     data: Any,
@@ -62,7 +64,7 @@ def orders(
     usual = partial(require_usual_sizes, folder, open_model(run).strategy, strategy, largest)
     table, doubts = order_book(strategy, series, settings, guard, held, fills, equity, usual)
     for text in doubts:
-        warnings.warn(text, DataWarning, stacklevel=3)
+        warnings.warn(text, DataWarning, stacklevel=4)
     if out is not None and Path(out).suffix.lower() == ".json":
         write_bytes(Path(out), as_json(table).encode())
     elif out is not None:

@@ -3,7 +3,8 @@
 import os
 
 from foxhunt.core.errors import ConfigError, naming_arguments
-from foxhunt.core.notebook import folder_for, shown
+from foxhunt.core.notebook import folder_for
+from foxhunt.core.progress import showing
 from foxhunt.workflows.sweeps.folder import Sweep, require_free
 from foxhunt.workflows.sweeps.plan import PlanSource, read_plan
 
@@ -37,4 +38,5 @@ def sweep(
     from foxhunt.workflows.sweeps.runner import run_sweep
 
     cluster = None if ray is None else Cluster(ray, gpus, cpus)
-    return run_sweep(candidates, folder, cluster, named=out is not None, resume=resume, progress=shown(progress))
+    with showing(progress):
+        return run_sweep(candidates, folder, cluster, named=out is not None, resume=resume)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from foxhunt.core.errors import TrainingError
 from foxhunt.core.files import write_json
+from foxhunt.core.progress import say
 from foxhunt.core.text import counted
 from foxhunt.evidence.study.folder import Study
 from foxhunt.evidence.study.nearby import nearby_study
 from foxhunt.report.comparison import write_comparison
-from foxhunt.report.progress import Progress
 from foxhunt.store.folder import SWEEP_RECORD, SWEEP_TRIALS, locked
 from foxhunt.workflows.judging.positions import detach
 from foxhunt.workflows.lifecycle import study_of
@@ -22,9 +22,9 @@ from foxhunt.workflows.sweeps.trials import attempt, check, enrol, prepare
 
 
 def run_sweep(
-    candidates: Sequence[Candidate], folder: Path, cluster: Cluster | None, *, named: bool, resume: bool, progress: bool
+    candidates: Sequence[Candidate], folder: Path, cluster: Cluster | None, *, named: bool, resume: bool
 ) -> Sweep:
-    say, config = Progress(progress).say, candidates[0].config
+    config = candidates[0].config
     checked = check(candidates, here=cluster is None)
     markets = {id(entry.series): detach(entry.series) for entry in checked}
     nearby = None if named or config.study else nearby_study(list(markets.values()))
@@ -40,7 +40,7 @@ def run_sweep(
 
         errors = {}
         # Here they run one after another in this process, where trials of the same sizes share their compilations.
-        here = ((task, attempt(task.command, task.series, task.config, task.folder, progress)) for task in left)
+        here = ((task, attempt(task.command, task.series, task.config, task.folder)) for task in left)
         outcomes = cluster.run(left) if cluster else here
         for number, (task, error) in enumerate(outcomes, len(tasks) - len(left) + 1):
             outcome = f"failed: {error}" if error else "is finished."

@@ -89,7 +89,7 @@ def check(candidates: Sequence[Candidate], *, here: bool) -> list[Task]:
             require_estimator(model)
             if models.setdefault(name := model_name(model), model) is not model:
                 raise ConfigError(f"Two models print as {name:.80}, so their trials cannot be told apart.")
-            fit, identity["strategy"] = partial(fit_estimator, config=_on_cpu(config), model=model, shown=False), name
+            fit, identity["strategy"] = partial(fit_estimator, config=_on_cpu(config), model=model), name
         command = partial(_judge, fit, identity) if fit else partial(execute_run, "run")
         rows = round(len(series.time) * (1 - (config.holdout or 0)))
         fold = _first_fold(candidate, series, rows, here)
@@ -167,10 +167,10 @@ def enrol(tasks: Sequence[Task], study: Study) -> None:
     study.join([task.key for task in tasks])
 
 
-def attempt(command: Command, series: Data, config: Config, folder: Path, progress: bool = False) -> str | None:
+def attempt(command: Command, series: Data, config: Config, folder: Path) -> str | None:
     """Run a trial or go on with it. If it fails, say why: no fault of one trial may cost the others."""
     try:
-        command(series, config, Request(folder, resume=True, progress=progress))
+        command(series, config, Request(folder, resume=True))
     except Exception as error:
         return str(error) if isinstance(error, FoxhuntError) else f"{type(error).__name__}: {error}"
     return None
