@@ -99,3 +99,8 @@ def gathered(rows: NDArray[np.int64], values: np.ndarray) -> np.ndarray:
     if values.strides[0] == 0:
         return np.broadcast_to(values[0], rows.shape + values.shape[1:])
     return values.take(rows, 0) if values.flags.c_contiguous else values[rows]
+
+
+def zeros_of(make: Callable[[], Out]) -> Out:
+    """NumPy's zeros in the shapes of what `make` gives. JAX would compile a program for each."""
+    return cast(Out, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(make)))

@@ -32,6 +32,8 @@ _ON_ANY_GPU = {
 }
 OVERLAPPING = {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
 """Most of an update's kernels are too small to fill a GPU, and with this the independent ones overlap."""
+PLAIN_SUMS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+"""On a CPU, a long sum is otherwise two kernels. Where few sums are long, they only take time to compile."""
 _CUDA_EXTRAS = {"cuda": ("jax_cuda13_plugin", 580), "cuda12": ("jax_cuda12_plugin", 525)}
 """The module that each extra installs, and the oldest driver that it works with."""
 _SMALL_CARD_BYTES = 6 * 2**30
@@ -122,10 +124,13 @@ def device_memory(device: Device) -> int:
     return (device.memory_stats() or {}).get("bytes_limit") or _SMALL_CARD_BYTES
 
 
-def compiler_options(device: Device, on_gpu: Mapping[str, Any], *, runs_once: bool = False) -> dict[str, Any]:
+def compiler_options(
+    device: Device, own: Mapping[str, Mapping[str, Any]], *, runs_once: bool = False
+) -> dict[str, Any]:
     """XLA options for the networks on `device`. They are experimental, so any that this XLA does not know is left out.
 
-    On a GPU they include `on_gpu`, and ask for repeatable bits even if JAX started before foxhunt could set the flag.
+    They include the program's `own` for that platform. On a GPU they ask for repeatable bits even if JAX started
+    before foxhunt could set the flag.
     """
     if device.platform == "cpu":
         options: dict[str, Any] = {
@@ -133,15 +138,18 @@ def compiler_options(device: Device, on_gpu: Mapping[str, Any], *, runs_once: bo
             "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
             # Higher levels compile for longer and run no faster.
             "xla_backend_optimization_level": 0 if runs_once else 1,
+            "xla_cpu_prefer_vector_width": 512,
         }
     else:
         options = {_REPEATABLE[2:]: f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", "")}
-        options |= {**_ON_ANY_GPU, **on_gpu}
-    return known_options(device, options)
+        options |= _ON_ANY_GPU
+    return known_options(device, {**options, **own.get(device.platform, {})})
 
 
 def known_options(device: Device, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if _known(device, name, value)}
+    if _known(device, *options.items()):
+        return dict(options)
+    return dict(option for option in options.items() if _known(device, option))
 
 
 @cache
@@ -151,9 +159,9 @@ def tuned(function: Callable[..., Any], device: Device, static: int) -> Callable
 
 
 @cache
-def _known(device: Device, name: str, value: Any) -> bool:
+def _known(device: Device, *options: tuple[str, Any]) -> bool:
     try:
-        jax.jit(abs).lower(jax.device_put(1.0, device)).compile({name: value})
+        jax.jit(abs).lower(jax.device_put(1.0, device)).compile(dict(options))
     except jax.errors.JaxRuntimeError:
         return False
     return True

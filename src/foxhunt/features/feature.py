@@ -125,7 +125,7 @@ class Block(NamedTuple):
 
     describe: Callable[[FeatureSpec], tuple[Feature, ...]]
     start: Callable[..., BlockState]
-    """From the spec, and for a block that looks `across` from the number of instruments too."""
+    """Zeros, from the spec, and for a block that looks `across` from the number of instruments too."""
     step: Callable[[FeatureSpec, BlockState, Row], Output]
     across: bool = False
     """Whether it takes in all instruments of a moment at once, and so may read the new state of earlier blocks."""

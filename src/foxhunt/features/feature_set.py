@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from foxhunt.core import progress
-from foxhunt.core.arrays import gathered, in_chunks, pick, scattered
+from foxhunt.core.arrays import gathered, in_chunks, pick, scattered, zeros_of
 from foxhunt.core.devices import Device, exact_on_host
 from foxhunt.core.errors import DataError
 from foxhunt.data.categories import commonest, indicator_name, with_indicators
@@ -160,8 +160,8 @@ class Features(FeatureSpec):
         """For one instrument, or with a leading axis of that many `instruments`."""
         state: BlockState = {}
         for block in map(BLOCKS.__getitem__, self.blocks):
-            own = block.start(self, *instruments * block.across)
-            state |= own if block.across else {k: jnp.broadcast_to(v, instruments + v.shape) for k, v in own.items()}
+            own = zeros_of(partial(block.start, self, *instruments * block.across))
+            state |= own if block.across else {k: np.tile(v, instruments + (1,) * v.ndim) for k, v in own.items()}  # type: ignore[misc]
         return state
 
     def step(self, state: BlockState, row: Row) -> tuple[BlockState, Observation]:

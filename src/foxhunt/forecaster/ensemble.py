@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from numpy.typing import NDArray
 
 from foxhunt.core.arrays import AnyArray, in_chunks, in_lanes
-from foxhunt.core.devices import Device, exact_on_host, tuned
+from foxhunt.core.devices import Device, tuned
 from foxhunt.core.errors import ConfigError
 from foxhunt.core.long_tables import device_of
 from foxhunt.data.pool import join
@@ -126,14 +126,12 @@ def train(
         trust = np.ones((len(settings.horizons), OUTPUTS), np.float32)
         if settings.shrink:
             targets = ForecastTargets(*(part[0] for part in best.targets))
-            with exact_on_host():
-                base = np.asarray(base_outputs(frequencies))
             eras: tuple[np.ndarray, ...] = ()
             if moment is not None:
                 at = moment[scored_rows(settings, learner.stretch, np.asarray(members.validation[first]))]
                 length = max(settings.horizons[0], -(-np.ptp(at) // STRETCHES))
                 eras = (at - at.min()) // length, np.array(settings.horizons)[:, None] / length
-            trust = fit_trust(best.outputs.mean(0), targets, base, *eras)
+            trust = fit_trust(best.outputs.mean(0), targets, base_outputs(frequencies, np), *eras)
         ensembles.append(Ensemble(best.network, trust, best.bucket_of, median_gap, frequencies))
     return ensembles
 

@@ -6,6 +6,7 @@ is the sum of these two binary ones, which lets knowing *whether* the price move
 """
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
+from foxhunt.core.arrays import AnyArray
 from foxhunt.data.pool import Pool, join
 from foxhunt.features.feature import Observation
 from foxhunt.features.feature_set import WARM_UP
@@ -86,10 +88,10 @@ def class_frequencies(
     return (counts / counts.sum(1, keepdims=True)).astype(np.float32)
 
 
-def base_outputs(frequencies: Float[Array, "horizons 3"]) -> Float[Array, "horizons 3"]:
+def base_outputs(frequencies: AnyArray, xp: ModuleType = jnp) -> AnyArray:
     """What the outputs are offsets from."""
     down, flat, up = frequencies[:, DOWN], frequencies[:, FLAT], frequencies[:, UP]
-    return jnp.stack([jnp.log(flat / (down + up)), jnp.log(up / down), jnp.zeros_like(up)], -1)
+    return xp.stack([xp.log(flat / (down + up)), xp.log(up / down), xp.zeros_like(up)], -1)
 
 
 def outputs_of(move: Float[Array, "*batch"]) -> Float[Array, "*batch 3"]:

@@ -14,6 +14,9 @@ from foxhunt.forecaster.labels import OUTPUTS, ForecastTargets, base_outputs
 from foxhunt.forecaster.mirror import Mirror
 from foxhunt.forecaster.network import CfCNetwork
 from foxhunt.forecaster.phases import ForecasterState, PhasedLearner
+from foxhunt.training.compilation import Health
+
+_STALLED_EPOCHS = 2
 
 
 class Checkpoint(NamedTuple):
@@ -39,6 +42,12 @@ class ForecastLearner(PhasedLearner):
         widths = data.x.shape[1] * (1 + s.knots) + s.embedding + s.channels + 2 * len(s.horizons) * s.head_width
         batch = 10 * max(s.streams, validation.STRETCHES) * s.sequence * widths
         return 4 * (batch + 16 * widths**2 + 40 * validation.STRETCHES * self.stretch * len(s.learned_horizons))
+
+    def is_finished(self, health: Health) -> bool:
+        """Once every member is learning its rows by heart: past its best on validation, and worse than no forecast."""
+        stalled = health["stalled_epochs"] >= max(_STALLED_EPOCHS, self.epochs // 4)
+        by_heart = (health["phase"] == 2) & stalled & (health["validation_skill"] < 0).all(1)
+        return self.settings.stop_early and bool(by_heart.all())
 
     def _network(self, data: ForecastData, key: PRNGKeyArray) -> CfCNetwork:
         return CfCNetwork(self.settings, data.x.shape[1], key)

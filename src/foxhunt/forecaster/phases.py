@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, UInt32
 
 from foxhunt.core.arrays import pick
-from foxhunt.core.devices import OVERLAPPING
+from foxhunt.core.devices import OVERLAPPING, PLAIN_SUMS
 from foxhunt.forecaster import controllers
 from foxhunt.forecaster.buckets import Buckets, form_buckets
 from foxhunt.forecaster.controllers import NEVER, REMEDIES, Network, Settling, Vitals
@@ -62,7 +62,7 @@ class PhasedLearner(ABC):
 
     settings: ForecasterSettings
     kernel: Kernel
-    gpu_options: ClassVar[dict[str, Any]] = OVERLAPPING
+    options: ClassVar[dict[str, Any]] = {"gpu": OVERLAPPING, "cpu": PLAIN_SUMS}
 
     @abstractmethod
     def _network(self, data: PyTree, key: PRNGKeyArray) -> Network: ...
@@ -136,7 +136,11 @@ class PhasedLearner(ABC):
             "bucket_activity": state.vitals.activity.value,
             **{f"{remedy}_step": state.vitals.event_steps[:, index] for index, remedy in enumerate(REMEDIES)},
             "checkpoint_step": state.best.step,
+            "stalled_epochs": state.stalled_epochs,
         }
+
+    @abstractmethod
+    def is_finished(self, health: Health) -> bool: ...
 
     def result(self, state: ForecasterState) -> PyTree:
         return state.best

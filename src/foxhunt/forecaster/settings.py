@@ -87,6 +87,8 @@ class ForecasterSettings(Section):
     shrink: bool = True
     """Pull each forecast toward the class frequencies, as far as its skill on validation calls for."""
 
+    stop_early: bool = True
+    """End training once every member has long been past its best on validation, and has no skill at any horizon."""
     phase_one_share: float = Field(0.5, ge=0, le=1)
     """The share of the steps after which phase 1, in which the time constants move freely, ends in any case."""
     end_when_settled: bool = True

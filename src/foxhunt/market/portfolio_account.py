@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from foxhunt.core.arrays import AnyArray, pick
+from foxhunt.core.arrays import AnyArray, pick, zeros_of
 from foxhunt.features.blocks.risk import FACTORS
 from foxhunt.features.feature import RiskModel
 from foxhunt.features.filters import ratio
@@ -69,12 +69,14 @@ class PortfolioAccount(NamedTuple):
 
 
 def new_account(rules: TradingRules, count: int) -> PortfolioAccount:
-    zeros = jnp.zeros(count)
-    legs = jax.vmap(lambda zero: single.new_account(rules, bar_quote(zero, zero, jnp)))(zeros)
-    meter = RiskMeter(*[jnp.zeros(())] * len(RiskMeter._fields))
-    blank = jnp.zeros(count, jnp.float32)
-    model = RiskModel(blank, jnp.zeros((count, FACTORS), jnp.float32), blank, blank, blank, blank, blank)
-    return PortfolioAccount(legs, jnp.zeros(count, jnp.int64), zeros, zeros, zeros, zeros, meter, new_risk(), model)
+    def shaped() -> PortfolioAccount:
+        zeros, blank = jnp.zeros(count), jnp.zeros(count, jnp.float32)
+        legs = jax.vmap(lambda zero: single.new_account(rules, bar_quote(zero, zero, jnp)))(zeros)
+        meter = RiskMeter(*[jnp.zeros(())] * len(RiskMeter._fields))
+        model = RiskModel(blank, jnp.zeros((count, FACTORS), jnp.float32), blank, blank, blank, blank, blank)
+        return PortfolioAccount(legs, jnp.zeros(count, jnp.int64), zeros, zeros, zeros, zeros, meter, new_risk(), model)
+
+    return zeros_of(shaped)
 
 
 def settle(

@@ -15,7 +15,7 @@ from foxhunt.core.files import write_bytes, writing
 from foxhunt.core.stopping import catching_signals
 from foxhunt.store.tensors import as_tree, named, present_in, read_tensors, save_tensors
 from foxhunt.training.compilation import Health
-from foxhunt.training.trainer import Watcher
+from foxhunt.training.trainer import Restored, Watcher
 
 
 class Journal(Watcher):
@@ -28,14 +28,14 @@ class Journal(Watcher):
         self._unsaved = False
         self._stop: int | None = None
 
-    def restore(self, stage: str, like: PyTree) -> tuple[int, int, PyTree] | None:
+    def restore(self, stage: str, like: PyTree) -> Restored | None:
         if not self._checkpoint(stage).exists():
             return None
         try:
             file = read_tensors(self._checkpoint(stage))
-            if file.facts.get("finished"):
+            if finished := file.facts.get("finished", False):
                 like = present_in(file, like, "checkpoint")
-            return file.facts["epoch"], file.facts["group"], as_tree(file, like, "checkpoint")
+            return Restored(file.facts["epoch"], file.facts["group"], as_tree(file, like, "checkpoint"), finished)
         except StoreError as error:
             raise StoreError(f"{error} Delete it to train the {stage} from the start.") from None
 

@@ -72,11 +72,8 @@ class TraderLearner:
     """Decisions in each stretch of validation."""
     precision: Precision
     """Of the updates. Validation always uses the float32 weights."""
-    gpu_options: ClassVar[dict[str, Any]] = {
-        **OVERLAPPING,
-        # Or XLA would keep in float32 what was rounded to save memory traffic.
-        "xla_allow_excess_precision": False,
-    }
+    options: ClassVar[dict[str, Any]] = {"gpu": {**OVERLAPPING, "xla_allow_excess_precision": False}}
+    """Without the latter, XLA would keep in float32 what was rounded to save memory traffic."""
 
     @property
     def epochs(self) -> int:
@@ -197,6 +194,9 @@ class TraderLearner:
             "directions_admitted": (1 - member.scales.penalty).sum(),
             "kept_epoch": kept.epoch,
         }
+
+    def is_finished(self, health: dict[str, Any]) -> bool:
+        return False
 
     def result(self, state: TraderState) -> QNetwork:
         return state.kept.network

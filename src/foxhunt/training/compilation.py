@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
@@ -15,7 +16,7 @@ from foxhunt.core.threads import cpu_cores
 
 Health = dict[str, Any]
 
-_ALIGNMENT = 64
+_ALIGNMENT, _LARGE = 64, 2**28
 
 
 class Learner(Protocol):
@@ -31,14 +32,17 @@ class Learner(Protocol):
     def epochs(self) -> int: ...
 
     @property
-    def gpu_options(self) -> Mapping[str, Any]:
-        """XLA options that make an epoch faster on a GPU."""
+    def options(self) -> Mapping[str, Mapping[str, Any]]:
+        """By platform, XLA options that make an epoch faster to compile or to run."""
 
     def start(self, member: PyTree, data: PyTree) -> PyTree:
         """The state before training: a tree of plain arrays that holds everything that training changes."""
 
     def epoch(self, state: PyTree, member: PyTree, data: PyTree) -> tuple[PyTree, Health]:
         """One epoch, and its health record: small arrays by name. A value that is not finite stops the run."""
+
+    def is_finished(self, health: Health) -> bool:
+        """Whether all members' records of an epoch show that more epochs would not help."""
 
     def result(self, state: PyTree) -> PyTree:
         """The part of a finished state that is kept. It is given many members' states at once."""
@@ -73,6 +77,10 @@ class Placement(NamedTuple):
         def one(rows: np.ndarray | DeviceTable) -> jax.Array:
             if isinstance(rows, DeviceTable):
                 return jax.device_put(rows.array, self.sharding(split=False))
+            if self.devices[0].platform != "cpu" and rows.nbytes > _LARGE:
+                # Padding it here would double it in the host's memory.
+                more = [(0, padded(len(rows)) - len(rows)), *[(0, 0)] * (rows.ndim - 1)]
+                return jax.block_until_ready(jnp.pad(jax.device_put(rows, self.sharding(split=False)), more))
             # JAX takes an aligned array on the CPU as it is, with no second copy.
             shape = (padded(len(rows)), *rows.shape[1:])
             memory = np.zeros(np.prod(shape) * rows.itemsize + _ALIGNMENT, np.uint8)
@@ -100,7 +108,7 @@ def compile_programs(learner: Learner, members: PyTree, data: PyTree, placement:
     state = _shaped(start.eval_shape(*inputs), lambda _: placement.size, placement.sharding(split=True))
     return Programs(
         _compilers().submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True)),
-        _compilers().submit(epoch.lower(state, *inputs).compile, compiler_options(device, learner.gpu_options)),
+        _compilers().submit(epoch.lower(state, *inputs).compile, compiler_options(device, learner.options)),
     )
 
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+_FEW = 64
 Split = Callable[[range], list[range]]
 """From a range of moments to each instrument's rows."""
 
@@ -28,5 +29,6 @@ def locate(parts: Int[Array, "parts 2"], place: Array) -> tuple[Array, Array]:
     if len(parts) == 1:
         return place + parts[0, 0], jnp.zeros_like(place)
     ends = jnp.cumsum(parts[:, 1] - parts[:, 0])
-    part = (place[..., None] >= ends[:-1]).sum(-1, dtype=jnp.int32)
+    method = "compare_all" if len(parts) <= _FEW else "scan_unrolled"
+    part = jnp.searchsorted(ends[:-1], place, "right", method=method).astype(jnp.int32)
     return place + (parts[:, 1] - ends)[part], part

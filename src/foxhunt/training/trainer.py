@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,11 +16,19 @@ from foxhunt.core.threads import parallel_map
 from foxhunt.training.compilation import Health, Learner, Placement, Programs, compile_programs, state_shapes
 
 
+class Restored(NamedTuple):
+    epochs: int
+    group: int
+    """Members to a group."""
+    states: PyTree
+    finished: bool
+
+
 class Watcher:
     """Told of each epoch. Whatever writes during training does so from a subclass."""
 
-    def restore(self, stage: str, like: PyTree) -> tuple[int, int, PyTree] | None:
-        """Epochs done, members to a group, and all members' states shaped as `like`, if this stage was begun before."""
+    def restore(self, stage: str, like: PyTree) -> Restored | None:
+        """If this stage was begun before. The states are shaped as `like`."""
         return None
 
     def begin(self, stage: str, done: int, epochs: int) -> None:
@@ -59,10 +68,10 @@ class Trainer:
         """Every member's result, on the host. `members` and the result have a leading axis of members."""
         count, placement = _count(members), self._placement(learner, members, data)
         restored = self.watcher.restore(stage, state_shapes(learner, members, data, placement))
-        done, group, saved = restored or (0, placement.group, None)
+        done, group, saved, finished = restored or (0, placement.group, None, False)
         if done:
             progress.say(f"Resuming the {stage} after epoch {done} of {learner.epochs}.")
-        if done == learner.epochs:
+        if finished or done == learner.epochs:
             self.watcher.begin(stage, done, learner.epochs)
             return learner.result(saved)
         placement = self._placement(learner, members, data, group)
@@ -92,11 +101,15 @@ class Trainer:
             for number in range(done + 1, learner.epochs + 1):
                 health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
                 _require_finite(stage, number, health)
-                if number == learner.epochs:
+                last = number if learner.is_finished(health) else learner.epochs
+                if number == last:
                     states[:] = [_only_result(learner, state) for state in states]
-                self.watcher.epoch(stage, number, learner.epochs, health, group, lambda: gather(states))
+                self.watcher.epoch(stage, number, last, health, group, lambda: gather(states))
                 count_up(1)
                 progress.say(f"{stage}: epoch {number} of {learner.epochs}", only_in_a_log=True)
+                if number == last < learner.epochs:
+                    progress.say(f"The {stage} stops after epoch {number}: it only gets worse on validation.")
+                    break
         return gather([learner.result(state) for state in states])
 
     def _compile(self, learner: Learner, members: PyTree, data: PyTree, placement: Placement) -> Programs:

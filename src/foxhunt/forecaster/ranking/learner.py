@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 from foxhunt.forecaster.phases import ForecasterState, PhasedLearner
 from foxhunt.forecaster.ranking.labels import REACH
 from foxhunt.forecaster.ranking.network import RankNetwork
+from foxhunt.training.compilation import Health
 from foxhunt.training.parts import locate
 
 ABREAST, LABELLED, WINDOWS = 32, 32, 8
@@ -62,6 +63,9 @@ class RankCheckpoint(NamedTuple):
 class RankLearner(PhasedLearner):
     def working_bytes(self, data: RankData) -> int:
         return 50 * WINDOWS * ABREAST * (_BURN_IN + LABELLED) * (data.factors.shape[1] + 4 * self.settings.channels)
+
+    def is_finished(self, health: Health) -> bool:
+        return False
 
     def _network(self, data: RankData, key: PRNGKeyArray) -> RankNetwork:
         return RankNetwork(self.settings, data.factors.shape[1], key)

@@ -72,7 +72,7 @@ def describe_terms(sparse: Sparse, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def start(sparse: Sparse) -> GainState:
-    return {"belief": jnp.asarray(sparse.belief, float), "expected": jnp.zeros(DELAY)}
+    return jax.device_put({"belief": sparse.belief.astype(float), "expected": np.zeros(DELAY)})
 
 
 def step(sparse: Sparse, state: GainState, x: Array) -> tuple[GainState, Array]:
