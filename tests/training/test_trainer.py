@@ -26,13 +26,16 @@ TWO = np.float32([2, 0, 0])
 @dataclass(frozen=True)
 class Countdown:
     epochs: int = 3
-    gpu_options: ClassVar = {"xla_gpu_option_of_another_release": True}
+    options: ClassVar = {name: {"xla_option_of_another_release": True} for name in ("cpu", "gpu")}
 
     def start(self, member, data):
         return member * 1.0
 
     def epoch(self, state, member, data):
         return state - data[0], {"loss": jnp.sqrt(state - data[0])}
+
+    def is_finished(self, health):
+        return False
 
     def result(self, state):
         return state
