@@ -11,7 +11,7 @@ from foxhunt.core.devices import exact_on_host, host
 from foxhunt.data.pool import Pool
 from foxhunt.data.synthetic.panel import PanelMarket
 from foxhunt.features.feature_set import Features
-from foxhunt.forecaster.ranking.labels import HORIZONS, RANK, SIZE, Outcome, cross_sectional_labels
+from foxhunt.forecaster.ranking.labels import RANK, SIZE, Outcome, cross_sectional_labels
 from foxhunt.stats.cross_section import ranks
 from foxhunt.store.models import open_model
 
@@ -78,9 +78,7 @@ def test_labels_leave_out_what_the_members_share():
     price, own = pool.joined(lambda series: series.price), rng.normal(0, 0.002, len(pool))
 
     def labels(returns):
-        return cross_sectional_labels(
-            pool, price / 100, [Outcome(returns * price, np.arange(len(pool)))] * len(HORIZONS)
-        )
+        return cross_sectional_labels(pool, price / 100, lambda _: Outcome(returns * price, np.arange(len(pool))))
 
     alone, shared = labels(own), labels(own + rng.normal(0, 0.01, 50)[pool.moment])
     np.testing.assert_allclose(shared, alone, atol=2e-3)

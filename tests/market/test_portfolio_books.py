@@ -15,7 +15,6 @@ from markets import bars, cash_of, classic_rules, with_stale_bars
 from foxhunt.core.devices import exact_on_host
 from foxhunt.data.panel import Spec
 from foxhunt.data.series import DAY
-from foxhunt.evidence.baselines import one_row_late
 from foxhunt.market import portfolio_account
 from foxhunt.market.backtest import Backtest, as_given
 from foxhunt.market.instrument import stacked
@@ -80,11 +79,10 @@ def moment_by_moment(portfolio, exposure):
 def assert_brief_is_the_ledger(portfolio, exposure):
     backtest, ledger = traded(portfolio, exposure)
     signal = (exposure * 1.0, np.zeros(len(exposure), bool))
-    brief, late = backtest.brief(as_given, signal), backtest.trade(as_given, signal, late=1)
+    brief = backtest.brief(as_given, signal)
     np.testing.assert_allclose(brief.net, ledger.net, atol=1e-12)
     np.testing.assert_allclose(brief.units, ledger.units, rtol=1e-9)
     assert brief.trades == ledger.trades
-    np.testing.assert_allclose(one_row_late(backtest, ledger).net, late.net, atol=1e-12)
 
 
 @pytest.mark.parametrize("stale", [False, True])

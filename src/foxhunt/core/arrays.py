@@ -94,8 +94,10 @@ def carried(values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros(1, values.dtype), values[fresh]])[np.cumsum(fresh)]
 
 
-def gathered(rows: NDArray[np.int64], values: np.ndarray) -> np.ndarray:
+def gathered(rows: NDArray[np.int64], values: AnyArray) -> np.ndarray:
     """`values[rows]`, but quicker."""
+    if not isinstance(values, np.ndarray):
+        return cast(np.ndarray, values[rows])
     if values.strides[0] == 0:
         return np.broadcast_to(values[0], rows.shape + values.shape[1:])
     return values.take(rows, 0) if values.flags.c_contiguous else values[rows]

@@ -87,14 +87,14 @@ def device_of(table: object) -> jax.Device | None:
     return table.device if isinstance(table, DeviceTable) else None
 
 
-def derived(function: Callable[[Any], np.ndarray], tables: Any, rows: Any = slice(None)) -> Any:
+def derived(function: Callable[[Any], np.ndarray], tables: Any, rows: Any = slice(None), lazily: bool = False) -> Any:
     """`function` of a tree of tables' `rows`, row by row. Of long tables, rows are only computed when they are read."""
 
     def at(index: Any) -> np.ndarray:
         return function(jax.tree.map(lambda table: table[index], tables))
 
     first = jax.tree.leaves(tables)[0]
-    if not isinstance(first, LongTable) or not isinstance(rows, slice):
+    if not (lazily or isinstance(first, LongTable)) or not isinstance(rows, slice):
         return at(rows)
     start, stop, step = rows.indices(len(first))
     return LongTable(len(range(start, stop, step)), lambda index: at(start + step * index), at(slice(1)))

@@ -1,15 +1,38 @@
 """Sharing independent work among the host's cores. NumPy and XLA release the interpreter's lock, so threads suffice."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
 _MOST_FOR_SLICES = 3
 """Folds run side by side too, and more threads would only wait for the interpreter's lock."""
+
+
+_TURN = threading.RLock()
+
+
+@contextmanager
+def in_turn() -> Iterator[None]:
+    """Around a loop over many small arrays. Two such loops at once take several times as long as one after the other.
+
+    Nothing inside may wait for another thread.
+    """
+    with _TURN:
+        yield
+
+
+class cached_in_turn(cached_property[T]):
+    """A `cached_property` that is worked out `in_turn`, and so only once."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
+        with _TURN:
+            return cast(T, super().__get__(instance, owner))
 
 
 def cpu_cores() -> int:
@@ -18,6 +41,8 @@ def cpu_cores() -> int:
 
 def parallel_map(function: Callable[..., T], *arguments: Iterable[Any], threads: int | None = None) -> list[T]:
     """`map`, on a thread for each core."""
+    if threads == 1:
+        return list(map(function, *arguments))
     with workers(threads) as pool:
         return list(pool.map(function, *arguments))
 

@@ -9,7 +9,7 @@ from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.real_prices import as_traded
 from foxhunt.data.series import DAY, Floats, Ints, Series
 
-_CELLS = 2**16
+_CELLS, _LARGE = 2**16, 2**22
 _MOST_MOMENTS = 512
 """In a stretch. The last is padded to the full size, which a short fold of few instruments would mostly pay for."""
 
@@ -54,6 +54,11 @@ class Pool:
         own = self.time // min(getattr(self.data, "interval", None) or 1, DAY)
         return np.unique(own[self.moment[self.member]]).searchsorted(own)
 
+    @property
+    def threads(self) -> int | None:
+        """How many steps over all its rows may run at once. More of them would take too much memory."""
+        return 2 if len(self) > _LARGE else None
+
     def joined(self, column: Callable[[Series], np.ndarray]) -> np.ndarray:
         return join(map(column, self.series))
 
@@ -88,7 +93,7 @@ class Pool:
 
     def by_time(self, parts: Iterable[range]) -> Ints:
         """The rows of `parts` in the order of their moments, and of the instruments within each."""
-        rows = join(np.arange(part.start, part.stop) for part in parts)
+        rows = rows_of(parts)
         return rows[np.argsort(self.moment[rows].astype(np.min_scalar_type(len(self.time))), kind="stable")]
 
     def grids(self, moments: range) -> Iterator[tuple[Ints, Ints]]:
@@ -104,6 +109,15 @@ class Pool:
     def _in_time(self) -> tuple[Ints, Ints]:
         """All rows `by_time`, and where each moment begins among them."""
         return self.by_time([range(len(self))]), np.append(0, np.cumsum(np.bincount(self.moment)))
+
+
+def rows_of(parts: Iterable[range], short_by: int = 0) -> Ints:
+    """The rows of these ranges end to end, without the last few of each."""
+    starts, stops = np.array([(part.start, part.stop - short_by) for part in parts], np.int64).reshape(-1, 2).T
+    if len(starts) == 1:
+        return np.arange(starts[0], stops[0])
+    sizes = np.maximum(stops - starts, 0)
+    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
 
 
 def join(arrays: Iterable[np.ndarray]) -> np.ndarray:

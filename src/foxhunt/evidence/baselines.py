@@ -11,7 +11,7 @@ from foxhunt.core.threads import cpu_cores, parallel_map
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats
 from foxhunt.market.account import Chooser
-from foxhunt.market.backtest import as_given, beyond_impact
+from foxhunt.market.backtest import Backtest, as_given, beyond_impact
 from foxhunt.market.ledger import COSTS, Ledger, Traded
 from foxhunt.market.portfolio import AnyBacktest, PortfolioBacktest
 
@@ -50,25 +50,30 @@ def random_trader(backtest: AnyBacktest, ledger: Ledger, rng: np.random.Generato
 
     Rotation alone brings later orders to earlier rows, whose moves they know. The mirror makes that as likely to lose.
     """
-    levels, shuffled = backtest.rules.grid.levels, []
-    for target, rest in _orders(backtest, ledger):
-        shift = rng.integers(len(target) // 10, len(target) - len(target) // 10)
-        target = min(levels) + max(levels) - target if target.any() and rng.random() < 0.5 else target
-        shuffled.append((np.roll(target, shift), np.roll(rest, shift)))
-    return backtest.brief(as_given, tuple(map(join, zip(*shuffled, strict=True))))
+    levels, (target, rest) = backtest.rules.grid.levels, _orders(backtest, ledger)
+    sizes = np.array([len(target)] if len(ledger.legs) == 1 else backtest.layout.sizes)
+    starts, shifts = np.cumsum(sizes) - sizes, rng.integers(sizes // 10, sizes - sizes // 10)
+    mirrored = np.logical_or.reduceat(target != 0, starts) & (rng.random(len(sizes)) < 0.5)
+    first, size, shift, mirror = (np.repeat(own, sizes) for own in (starts, sizes, shifts, mirrored))
+    rows = first + (np.arange(len(target)) - first - shift) % size
+    target = np.where(mirror, min(levels) + max(levels) - target[rows], target[rows])
+    return backtest.brief(as_given, (target, rest[rows]))
 
 
-def one_row_late(backtest: AnyBacktest, ledger: Ledger) -> Ledger:
-    if not isinstance(backtest, PortfolioBacktest):
-        return replayed(backtest, ledger, late=1)
-    shares = backtest.portfolio.shares[backtest.decision_rows]
-    target, lot = (join(getattr(leg, name) for leg in ledger.legs) for name in ("target", "lot"))
-    return backtest.holding(target, ledger.units * shares, lot * shares, late=1)
+def one_row_late(backtest: AnyBacktest, ledger: Ledger) -> Traded:
+    """Each order sets out only once it would have arrived, at the first real price after its decision."""
+    if isinstance(backtest, Backtest):
+        return backtest.trade(as_given, _orders(backtest, ledger), late=1)
+    (target, rest), bars, rows = _orders(backtest, ledger), backtest.portfolio.bars, backtest.decision_rows
+    assert bars.liquidity is not None
+    real = ~bars.stale[rows] & ((bars.liquidity.locked[rows] == 0) | backtest.rules.fills.idealised)
+    real[backtest.layout.starts] = True
+    return backtest.brief(as_given, (carried(backtest.layout.late(target), real), rest))
 
 
-def replayed(backtest: AnyBacktest, ledger: Ledger, late: int = 0) -> Ledger:
+def replayed(backtest: AnyBacktest, ledger: Ledger) -> Ledger:
     """The decisions of `ledger`, in a backtest that may have other rules."""
-    return backtest.trade(as_given, tuple(map(join, zip(*_orders(backtest, ledger), strict=True))), late)
+    return backtest.trade(as_given, _orders(backtest, ledger))
 
 
 def doubled_costs(ledger: Ledger) -> Floats:
@@ -76,10 +81,8 @@ def doubled_costs(ledger: Ledger) -> Floats:
     return ledger.net - sum(np.maximum(getattr(ledger, name), 0) for name in COSTS)
 
 
-def _orders(backtest: AnyBacktest, ledger: Ledger) -> list[tuple[Floats, np.ndarray]]:
-    """By instrument, each decision's target and whether the latest order rested, so that a miss is retried alike."""
-    every, orders = backtest.rules.grid.decide_every, []
-    for leg in ledger.legs:
-        target, rest, exposure = leg.target[::every], leg.rest[::every], leg.exposure[::every]
-        orders.append((target, carried(rest, rest | (np.diff(exposure, prepend=0.0) != 0)) if rest.any() else rest))
-    return orders
+def _orders(backtest: AnyBacktest, ledger: Ledger) -> tuple[Floats, np.ndarray]:
+    """Each decision's target and whether the latest order rested, so that a miss is retried alike."""
+    every = backtest.rules.grid.decide_every
+    target, rest = (join(getattr(leg, name)[::every] for leg in ledger.legs) for name in ("target", "rest"))
+    return target, carried(rest, rest | (np.diff(ledger.exposure[::every], prepend=0.0) != 0)) if rest.any() else rest

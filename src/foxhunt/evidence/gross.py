@@ -3,6 +3,7 @@
 import numpy as np
 
 from foxhunt.core.arrays import carried
+from foxhunt.core.threads import in_turn
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats
 from foxhunt.evidence.beta import passive_position, passive_weights
@@ -23,7 +24,8 @@ class GrossReturns:
     """
 
     def __init__(self, backtest: AnyBacktest) -> None:
-        self.backtest, self.layout, self.move = backtest, backtest.layout, join(map(_moves, backtest.legs))
+        with in_turn():
+            self.backtest, self.layout, self.move = backtest, backtest.layout, join(map(_moves, backtest.legs))
         self.rows, self.lot, self.by_moment = backtest.data_rows, backtest.usual_lot, self.layout.by_moment
         self._listed = np.maximum(self.by_moment(self.lot > 0), 1)
 
@@ -59,13 +61,17 @@ class GrossReturns:
         large[self.layout.starts] = True
         return carried(side, large)
 
+    @in_turn()
     def terms(self) -> tuple[Floats, Floats, Floats, Floats]:
         """For one unit at each row: its price, the cost of crossing, the fee in that, and the cost of holding."""
         legs = self.backtest.legs
         prices = [leg.data.price[leg.rows.start : leg.rows.stop] for leg in legs]
         fees = join(taker_fee(leg.rules.instrument, price) for leg, price in zip(legs, prices, strict=True))
         holding = join((leg.venue.carry + leg.venue.borrow)[leg.rows.start : leg.rows.stop].mean(1) for leg in legs)
-        return np.abs(join(prices)), join(map(_crossing, legs)), fees, holding
+        crossing = (
+            _crossing(self.backtest) if isinstance(self.backtest, Backtest) else self.backtest.touch_costs.mean(1)
+        )
+        return np.abs(join(prices)), crossing, fees, holding
 
 
 def less_drift(profit: Floats, drift: Floats) -> Floats:

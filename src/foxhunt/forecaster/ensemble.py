@@ -1,6 +1,7 @@
 """A fold's ensemble of forecasters: training it, and forecasting with it over a history or row by row."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import jax
@@ -9,11 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 from numpy.typing import NDArray
 
-from foxhunt.core.arrays import AnyArray, in_chunks, in_lanes
+from foxhunt.core.arrays import AnyArray, gathered, in_chunks, in_lanes
 from foxhunt.core.devices import Device, tuned
 from foxhunt.core.errors import ConfigError
 from foxhunt.core.long_tables import device_of
-from foxhunt.data.pool import join
+from foxhunt.core.threads import parallel_map
+from foxhunt.data.pool import rows_of
 from foxhunt.features.feature import Feature, Observation
 from foxhunt.forecaster.batches import ForecastData, ForecastMember, held_out, left_out
 from foxhunt.forecaster.labels import (
@@ -38,7 +40,7 @@ from foxhunt.training.parts import Split, bounds, unsplit
 from foxhunt.training.splits import Fold
 from foxhunt.training.trainer import Trainer
 
-LANES = {"cpu": (128, 16), "gpu": (256, 128)}
+LANES = {"cpu": (128, 16), "gpu": (128, 512)}
 """The rows and the instruments of a panel that one call forecasts."""
 _CHUNK = {"cpu": 1024, "gpu": 16_384}
 
@@ -112,13 +114,14 @@ def train(
     """
     (learner, members, data), settings = prepared, prepared.learner.settings
     if known:
-        data = data._replace(
-            explained=np.stack([np.pad(own[:, 1:], ((0, len(data.x) - len(own)), (0, 0))) for own in known], 1)
-        )
+        explained = np.zeros((len(data.x), len(known), len(settings.learned_horizons)), np.float32)
+        for fold, own in enumerate(known):
+            explained[: len(own), fold] = own[:, 1:]
+        data = data._replace(explained=explained)
     results = trainer.train("forecaster", learner, members, data)
-    ensembles: list[Ensemble] = []
-    for first in range(0, len(members.fold), settings.members):
-        best = jax.tree.map(lambda leaf, first=first: leaf[first : first + settings.members], results)
+
+    def of_fold(first: int) -> Ensemble:
+        best = jax.tree.map(lambda leaf: leaf[first : first + settings.members], results)
         median_gap, frequencies = (
             np.asarray(members.median_gap[first]),
             members.frequencies[first, : len(settings.horizons)],
@@ -132,8 +135,9 @@ def train(
                 length = max(settings.horizons[0], -(-np.ptp(at) // STRETCHES))
                 eras = (at - at.min()) // length, np.array(settings.horizons)[:, None] / length
             trust = fit_trust(best.outputs.mean(0), targets, base_outputs(frequencies, np), *eras)
-        ensembles.append(Ensemble(best.network, trust, best.bucket_of, median_gap, frequencies))
-    return ensembles
+        return Ensemble(best.network, trust, best.bucket_of, median_gap, frequencies)
+
+    return parallel_map(of_fold, range(0, len(members.fold), settings.members))
 
 
 def prepare(
@@ -147,9 +151,10 @@ def prepare(
     """Without `features` the mirror image is unknown, and training goes without it."""
     observed, split = examples.observed, examples.pool.spells
     gap, labels = np.asarray(observed.gap), examples.labels(settings.learned_horizons, settings.flat_band)
-    members = []
-    for number, fold in enumerate(folds):
-        gaps = join(gap[part.start : part.stop] for part in split(fold.train))
+
+    def of_fold(number: int, fold: Fold) -> list[tuple]:
+        members, validation = [], bounds(split(fold.validation))
+        gaps = gap[rows_of(split(fold.train))]
         median_gap = np.float32(np.median(gaps[gaps > 0]) if (gaps > 0).any() else 1)
         frequencies = class_frequencies(labels.classes, split(fold.train), settings.learned_horizons)
         for index in range(settings.members):
@@ -157,7 +162,10 @@ def prepare(
             hole = left_out(fold, index, settings)
             sides = split(range(fold.train.start, hole.start)), split(range(hole.stop, fold.train.stop))
             train = bounds(part for pair in zip(*sides, strict=True) for part in pair)
-            members.append((key, train, bounds(split(fold.validation)), median_gap, frequencies, np.int32(number)))
+            members.append((key, train, validation, median_gap, frequencies, np.int32(number)))
+        return members
+
+    members = list(chain(*parallel_map(of_fold, range(len(folds)), folds)))
     stretch = stretch_length(settings, max(sum(map(len, split(fold.validation))) for fold in folds))
     # Only the embedding is told which image it sees.
     mirror = Mirror.of(features) if features and settings.mirror and settings.embedding else None
@@ -252,7 +260,12 @@ def forecast(
 
     def chunk(state: Array, rows: NDArray[np.int64]) -> tuple[Array, Forecast]:
         gap = observed.gap[rows].astype(np.float32)
-        inputs = (observed.x[rows], gap, forecaster_of[rows], None if moves is None else moves[rows])
+        inputs = (
+            gathered(rows, observed.x),
+            gap,
+            forecaster_of[rows],
+            None if moves is None else gathered(rows, moves),
+        )
         return tuned(_chunk, device, 2)(settings, kernel, networks, state, *jax.device_put(inputs, device))
 
     if len(parts) > 1:

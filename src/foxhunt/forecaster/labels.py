@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
 from foxhunt.core.arrays import AnyArray
-from foxhunt.data.pool import Pool, join
+from foxhunt.data.pool import Pool, rows_of
 from foxhunt.features.feature import Observation
 from foxhunt.features.feature_set import WARM_UP
 from foxhunt.features.labels import SKIP, reachable
@@ -76,7 +76,8 @@ class Examples(NamedTuple):
 
 def labelled_rows(classes: NDArray[np.int8], parts: Sequence[range], horizon: int) -> NDArray[np.intp]:
     """The rows of `parts` whose label, in one horizon's column `classes`, lies wholly inside its part."""
-    return join(p.start + np.flatnonzero(classes[p.start : max(p.stop - horizon, p.start)] != SKIP) for p in parts)
+    rows = rows_of(parts, horizon)
+    return rows[classes[rows] != SKIP]
 
 
 def class_frequencies(

@@ -44,9 +44,10 @@ class ForecastLearner(PhasedLearner):
         return 4 * (batch + 16 * widths**2 + 40 * validation.STRETCHES * self.stretch * len(s.learned_horizons))
 
     def is_finished(self, health: Health) -> bool:
-        """Once every member is learning its rows by heart: past its best on validation, and worse than no forecast."""
-        stalled = health["stalled_epochs"] >= max(_STALLED_EPOCHS, self.epochs // 4)
-        by_heart = (health["phase"] == 2) & stalled & (health["validation_skill"] < 0).all(1)
+        """Once each fold's members are learning their rows by heart: past their best, and worse than no forecast."""
+        by_fold = {name: own.reshape(-1, self.settings.members, *own.shape[1:]).mean(1) for name, own in health.items()}
+        stalled = by_fold["stalled_epochs"] >= max(_STALLED_EPOCHS, self.epochs // 4)
+        by_heart = (by_fold["phase"] == 2) & stalled & (by_fold["validation_skill"] < 0).all(1)
         return self.settings.stop_early and bool(by_heart.all())
 
     def _network(self, data: ForecastData, key: PRNGKeyArray) -> CfCNetwork:

@@ -88,7 +88,7 @@ class ForecasterSettings(Section):
     """Pull each forecast toward the class frequencies, as far as its skill on validation calls for."""
 
     stop_early: bool = True
-    """End training once every member has long been past its best on validation, and has no skill at any horizon."""
+    """End training once each fold's members are long past their best on validation, with no skill at any horizon."""
     phase_one_share: float = Field(0.5, ge=0, le=1)
     """The share of the steps after which phase 1, in which the time constants move freely, ends in any case."""
     end_when_settled: bool = True

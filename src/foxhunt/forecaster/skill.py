@@ -67,7 +67,7 @@ def score_forecasts(
     def tested(column: int, fold: Fold, frequencies: NDArray, forecast: NDArray, model: LinearModel) -> tuple:
         """The labels of the fold's test rows, and what each model said of them."""
         test = labelled_rows(classes[:, column], pool.spells(fold.test), settings.horizons[column])
-        test = test[np.argsort(pool.moment[test], kind="stable")]
+        test = test[np.argsort(pool.moment[test].astype(np.min_scalar_type(len(pool.time))), kind="stable")]
         linear = model.predict(examples.observed.x, test)
         return classes[test, column], forecast[test, column], linear, np.broadcast_to(frequencies[column], linear.shape)
 
@@ -80,8 +80,10 @@ def score_forecasts(
             entry["class_shares"] = dict(
                 zip(CLASSES, (np.bincount(truth, minlength=3) / len(truth)).tolist(), strict=True)
             )
-        for name, model in zip(("forecaster", "linear", "frequencies"), models, strict=True):
-            entry[name] = score(truth, model, models[-1], horizon * abreast) if len(truth) else None
+        scores = [None] * 3
+        if len(truth):
+            scores = parallel_map(partial(score, truth, frequencies=models[-1], horizon=horizon * abreast), models)  # type: ignore[arg-type]
+        entry |= dict(zip(("forecaster", "linear", "frequencies"), scores, strict=True))
         horizons.append(entry)
     return {"confidence": CONFIDENCE, "horizons": horizons}
 

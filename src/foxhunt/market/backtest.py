@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxtyping import Array, PyTree
 
 from foxhunt.core.arrays import AnyArray, in_chunks, pick
 from foxhunt.core.devices import exact_on_host
+from foxhunt.core.threads import in_turn
 from foxhunt.data.series import Floats, Ints, Series
 from foxhunt.market import queue, queue_backtest
 from foxhunt.market.account import Chooser
@@ -27,6 +28,7 @@ from foxhunt.stats.regression import inverse
 
 _CHUNK = 4096
 _QUEUE_CHUNK_ROWS = 2**14
+_MOST_KEPT = 2**17
 _BAND = 0.5
 """In lots, at an impact of one volatility. It is the best width for a trend that moves by 0.07 lots a row."""
 
@@ -126,6 +128,11 @@ class Backtest:
         return self.rules.instrument.worth(self.data.price[self.rows.start : self.rows.stop])
 
     @property
+    def touch_costs(self) -> Floats:
+        """At each decision and by side, what a unit of a usual crossing order pays, in price units."""
+        return expected_offers(self.rules.instrument, self.venue.seen(self.decision_rows, levels=1)).cost[..., 0]
+
+    @property
     def queued(self) -> bool:
         return isinstance(self.rules.fills, Queue)
 
@@ -138,7 +145,7 @@ class Backtest:
         """Follow `policy`, whose `signals` have a leading axis of `decision_rows`. Orders arrive `late` rows late."""
 
         def chunk(account: Balance, index: Ints) -> tuple[Balance, Outcomes]:
-            inputs = self.steps(index, late), jax.tree.map(lambda leaf: leaf[index], signals)
+            inputs = self._kept_steps(index, late), jax.tree.map(lambda leaf: leaf[index], signals)
             return _scan(self.rules, policy, self.lot, account, inputs)
 
         with exact_on_host():
@@ -146,6 +153,15 @@ class Backtest:
         return self.ledger(outcomes)
 
     brief = trade
+
+    def _kept_steps(self, index: Ints, late: int) -> Step:
+        """Many policies trade one backtest, and its steps take longer to make than to trade."""
+        if late or self.queued or len(self.rows) > _MOST_KEPT:
+            return self.steps(index, late)
+        with in_turn():
+            if (first := int(index[0])) not in (kept := vars(self).setdefault("_steps", {})):
+                kept[first] = jax.device_put(self.steps(index))
+            return cast(Step, kept[first])
 
     def orders(self, policy: Chooser, signals: PyTree, held: Floats) -> tuple[Floats, Floats, Floats]:
         """The exposure, the order and the lot of the last decision, from the units `held`, each in an array of one."""

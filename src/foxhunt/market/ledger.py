@@ -302,15 +302,6 @@ def combine(rows: range, legs: Sequence[Leg], layout: Layout) -> Ledger:
     )
 
 
-def exit_profit(venue: Venue, row: int, units: float, cost: float, halted: bool, until: int | None) -> float:
-    """What the closing fills of `build_ledger` add to a position that is marked at `row`, as a share of capital."""
-    instrument = venue.rules.instrument
-    fills = _closing_fills(venue, row, venue.exit_quote(row, int(units < 0), halted, until)[0], units)
-    paid = abs(fills.units) * (fills.fee + fills.impact) + fills.units * (fills.price - fills.reference)
-    earned = exposed(instrument, units, cost) * (fills.reference - venue.series.price[row])
-    return float(venue.rules.share(earned - paid * instrument.worth(fills.reference)).sum() * venue.fx[row])
-
-
 def fill_frame(columns: dict[str, Any], contracts: Sequence[str], zone: str | None) -> pd.DataFrame:
     words = {"contract": contracts, "reason": REASONS}
     texts = {name: pd.array(known, dtype="str")[columns[name]] for name, known in words.items()}

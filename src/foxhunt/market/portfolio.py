@@ -2,26 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
-from foxhunt.core.arrays import carried, gathered
+from foxhunt.core.arrays import carried, gathered, in_chunks
 from foxhunt.core.devices import exact_on_host
+from foxhunt.core.threads import cached_in_turn, in_turn
 from foxhunt.data.panel import Panel
-from foxhunt.data.pool import Pool, join
+from foxhunt.data.pool import Pool, join, rows_of
 from foxhunt.data.series import Floats, Ints, Series, wall_clock
 from foxhunt.data.views import interval
 from foxhunt.features.feature import RiskModel
 from foxhunt.market import portfolio_account
 from foxhunt.market.account import Chooser
 from foxhunt.market.backtest import Backtest
+from foxhunt.market.fills import expected_offers, slipped, taker_fee
+from foxhunt.market.financing import exposed
 from foxhunt.market.instrument import Instrument, stacked
 from foxhunt.market.layout import Layout
-from foxhunt.market.ledger import Ledger, Outcomes, Traded, build_ledger, combine, exit_profit, financed
+from foxhunt.market.ledger import Ledger, Outcomes, Traded, build_ledger, combine, financed
 from foxhunt.market.liquidity import Liquidity
 from foxhunt.market.portfolio_account import MomentBars, PortfolioAccount
 from foxhunt.market.risk import earlier_volume
@@ -29,6 +32,8 @@ from foxhunt.market.rules import TradingRules
 from foxhunt.market.sizing import FixedLots, Sizer, VolatilityTarget
 from foxhunt.market.venue import Venue
 from foxhunt.stats.regression import inverse
+
+_CHUNK = 2**14
 
 
 class Portfolio:
@@ -46,11 +51,11 @@ class Portfolio:
     def joined(self, column: Callable[[Venue], np.ndarray]) -> np.ndarray:
         return join(map(column, self.venues))
 
-    @cached_property
+    @cached_in_turn
     def level(self) -> Floats:
         return self.joined(lambda venue: venue.level)
 
-    @cached_property
+    @cached_in_turn
     def boundary(self) -> np.ndarray:
         """True where no label may look in from the row before, as at an instrument's first and once it has left."""
         boundary = self.joined(lambda venue: venue.rules.limits.boundaries(venue.series))
@@ -58,27 +63,30 @@ class Portfolio:
         boundary[self.pool.starts[1:-1]] = True
         return boundary
 
-    @cached_property
+    @cached_in_turn
     def unit_weight(self) -> Floats:
         """The value of one unit at each row, as a share of capital. It is 0 while no exchange rate is known."""
         return self.pool.price * self.point_weight
 
-    @cached_property
+    @cached_in_turn
     def point_weight(self) -> Floats:
         """What one unit earns at each row on a move of one price unit, as a share of capital."""
         return self.joined(lambda one: one.rules.share(one.rules.instrument.worth(one.series.price)) * one.fx)
 
-    @cached_property
+    @cached_in_turn
     def shares(self) -> Floats:
         return self.joined(lambda venue: venue.shares)
 
-    @cached_property
+    @cached_in_turn
     def bars(self) -> MomentBars:
         """Of every row of the pool, without the volatility."""
 
         def column(values: Callable[[Series], Floats | None], absent: float = 0.0) -> Floats:
             return self.pool.joined(lambda one: np.broadcast_to(absent, len(one)) if (v := values(one)) is None else v)
 
+        liquidity = Liquidity(*map(join, zip(*(venue.liquidity for venue in self.venues), strict=True)))
+        for venue, part in zip(self.venues, map(slice, self.pool.starts, self.pool.starts[1:]), strict=True):
+            venue.liquidity = Liquidity(*(column[part] for column in liquidity))  # They share one copy.
         return MomentBars(
             present=None,
             price=self.pool.price,
@@ -91,13 +99,13 @@ class Portfolio:
             fx=self.joined(lambda venue: venue.fx),
             volatility=None,
             stale=self.joined(lambda venue: venue.stale),
-            liquidity=Liquidity(*map(join, zip(*(venue.liquidity for venue in self.venues), strict=True))),
+            liquidity=liquidity,
             shares=self.shares,
             borrow_rate=column(lambda series: series.borrow_rate, np.nan),
             member=self.pool.member,
         )
 
-    @cached_property
+    @cached_in_turn
     def entries(self) -> tuple[Ints, Floats]:
         """At each row, the first later one at whose open any order could fill, and that open on the scale of `level`.
 
@@ -156,24 +164,24 @@ class PortfolioBacktest:
     def data(self) -> Series | Panel:
         return self.portfolio.pool.data
 
-    @cached_property
+    @cached_in_turn
     def clock(self) -> Ints:
         return wall_clock(self.data.time, self.data.zone)
 
-    @cached_property
+    @cached_in_turn
     def parts(self) -> dict[int, range]:
         """The rows of the pool, for each instrument that has any."""
         return {number: part for number, part in enumerate(self.portfolio.pool.parts(self.rows)) if part}
 
-    @cached_property
+    @cached_in_turn
     def legs(self) -> list[Backtest]:
         venues, starts = self.portfolio.venues, self.portfolio.pool.starts
         return [Backtest(venues[n], range(p.start - starts[n], p.stop - starts[n]), 1.0) for n, p in self.parts.items()]
 
-    @cached_property
+    @cached_in_turn
     def decision_rows(self) -> Ints:
         """Rows of the pool: one instrument's after another's."""
-        return join(np.arange(part.start, part.stop) for part in self.parts.values())
+        return rows_of(self.parts.values())
 
     @property
     def data_rows(self) -> Ints:
@@ -186,55 +194,87 @@ class PortfolioBacktest:
         risk = self.rules.sizing.target_volatility / np.sqrt(self.rules.sizing.rows_per_year * max(self.members, 1))
         return risk * inverse(self.volatility[self.decision_rows])
 
-    @cached_property
+    @cached_in_turn
     def members(self) -> int:
         return sum(bool(self.portfolio.pool.member[part.start : part.stop].any()) for part in self.parts.values())
 
-    @cached_property
+    @cached_in_turn
     def layout(self) -> Layout:
         moment = self.portfolio.pool.moment
         return Layout(
             [moment[part.start : part.stop] - self.rows.start for part in self.parts.values()], len(self.rows)
         )
 
-    @cached_property
+    @cached_in_turn
+    def touch_costs(self) -> Floats:
+        """As `Backtest.touch_costs`."""
+        bars, rows, terms = self.portfolio.bars, self.decision_rows, stacked(self.portfolio.instruments)
+
+        def chunk(_: None, index: Ints) -> tuple[None, Array]:
+            own = jax.tree.map(partial(gathered, self.portfolio.pool.instrument[rows[index]]), terms)
+            return None, _touch_costs(self.rules, own, jax.tree.map(partial(gathered, rows[index]), bars))
+
+        with exact_on_host():
+            return np.asarray(in_chunks(chunk, None, len(rows), _CHUNK)[1])
+
+    @cached_in_turn
     def moves(self) -> Floats:
         """From each row to its instrument's next, what a unit held long earns: see `Backtest.moves`."""
         return join(np.append(leg.moves(), 0) for leg in self.legs)
 
-    def trade(self, policy: Chooser, signals: PyTree, late: int = 0) -> Ledger:
-        """Follow `policy`, whose `signals` have a leading axis of `decision_rows`. Orders arrive `late` rows late."""
-        return self._ledger(self._run(policy, signals, on_paper=False)[1], late)
+    def trade(self, policy: Chooser, signals: PyTree) -> Ledger:
+        """Follow `policy`, whose `signals` have a leading axis of `decision_rows`."""
+        return self._ledger(self._run(policy, signals, on_paper=False)[1])
 
     def brief(self, policy: Chooser, signals: PyTree) -> Traded:
         """What `trade` earns, as the account itself counts it. That is several times quicker than its books."""
         (account, answers, profit), layout = self._run(policy, signals, on_paper=False), self.layout
-        held, net, cost = answers[:, 1], np.diff(profit, prepend=0), np.asarray(account.legs.cost)
-        for number, leg, last, stuck in zip(self.parts, self.legs, layout.stops - 1, self._stuck, strict=True):
-            if held[last]:
-                net[layout.place[last]] += exit_profit(leg.venue, leg.rows[-1], held[last], cost[number], *stuck)
-        trades = np.count_nonzero(abs(held - layout.late(held)) > 1e-12 * abs(held))
-        units = layout.closed(np.roll(held, -1))
-        return Traded(net=net, trades=int(trades + np.count_nonzero(held[layout.stops - 1])), units=units)
+        held, net = answers[:, 1], np.diff(profit, prepend=0)
+        left, cost = held[layout.stops - 1], np.asarray(account.legs.cost)[list(self.parts)]
+        np.add.at(net, layout.place[layout.stops - 1], self._exit_profits(left, cost))
+        trades = np.count_nonzero(abs(held - layout.late(held)) > 1e-12 * abs(held)) + np.count_nonzero(left)
+        return Traded(net=net, trades=int(trades), units=layout.closed(np.roll(held, -1)))
 
-    def holding(self, target: Floats, units: Floats, lot: Floats, late: int = 0) -> Ledger:
+    def _exit_profits(self, units: Floats, cost: Floats) -> Floats:
+        """What each leg's closing fill adds to a position that is marked at its last row, as a share of capital."""
+        portfolio, rows, bars = self.portfolio, self.decision_rows[self.layout.stops - 1], self.portfolio.bars
+        assert bars.liquidity is not None
+        terms, side = stacked([portfolio.instruments[number] for number in self.parts]), -np.sign(units)
+        reference = np.where(units < 0, *self._exit_prices.T[::-1])
+        price = slipped(terms, reference + side * bars.spread[rows] / 2, side)
+        paid = side * (price - reference) + taker_fee(terms, price, bars.shares[rows])
+        paid += terms.impact * bars.liquidity.impact[rows] * np.sqrt(abs(units)) * (reference != 0)
+        earned = exposed(terms, units, cost) * (reference - bars.price[rows]) - abs(units) * paid * terms.worth(
+            reference
+        )
+        return earned * terms.multiplier * bars.fx[rows] / self.rules.limits.capital
+
+    @cached_in_turn
+    def _exit_prices(self) -> Floats:
+        """(legs, sides)."""
+        pairs = zip(self.legs, self._stuck, strict=True)
+        quotes = ([leg.venue.exit_quote(leg.rows[-1], side, *stuck)[0] for side in (0, 1)] for leg, stuck in pairs)
+        return np.array([[quote.reference[0] for quote in own] for own in quotes])
+
+    def holding(self, target: Floats, units: Floats, lot: Floats) -> Ledger:
         """The ledger of decisions that are on record: at each, the exposure, the real units after it, and the lot."""
         shares = self.portfolio.shares[self.decision_rows]
         held = self.layout.late(units / shares)
         # The last row's decision records the close, and no order.
         order = self.layout.closed((units / shares - held) * (abs(units / shares - held) > 1e-12 * abs(held)))
-        return self._ledger(np.column_stack([target, held, order, lot / shares]), late)
+        return self._ledger(np.column_stack([target, held, order, lot / shares]))
 
-    def _ledger(self, answers: Floats, late: int) -> Ledger:
+    @in_turn()
+    def _ledger(self, answers: Floats) -> Ledger:
         ledgers = []
         for leg, own, stuck in zip(self.legs, self.layout.split(answers), self._stuck, strict=True):
             target, held, order, lot = own.T.copy()
-            ledgers.append(build_ledger(leg.venue, leg.rows, lot, _arriving(leg, target, held, order, late), *stuck))
+            ledgers.append(build_ledger(leg.venue, leg.rows, lot, _arriving(leg, target, held, order), *stuck))
         time, stale = self.data.time[self.rows.start : self.rows.stop], self.rules.sizing and self.rules.sizing.stale
         ledgers = financed(ledgers, [leg.venue for leg in self.legs], self.layout, time, stale)
         return combine(self.rows, ledgers, self.layout)
 
-    @cached_property
+    @cached_in_turn
     def _stuck(self) -> list[tuple[bool, int | None]]:
         """For each leg, `halted` and `until` as `Venue.exit_quote` takes them."""
         ends = None if self.until is None else self.portfolio.pool.parts(range(self.until))
@@ -302,19 +342,23 @@ class PortfolioBacktest:
 AnyBacktest = Backtest | PortfolioBacktest
 
 
-def _arriving(leg: Backtest, target: Floats, held: Floats, order: Floats, late: int) -> Outcomes:
-    """From the units that the account `held` at each row. Orders that are `late` fill that many real bars later."""
+def _arriving(leg: Backtest, target: Floats, held: Floats, order: Floats) -> Outcomes:
+    """From the units that the account `held` at each row."""
     venue, rows, last = leg.venue, leg.decision_rows, leg.rows[-1]
-    resolved = rows + 1 if leg.rules.fills.withdraws else venue.arrival(rows)
+    due = venue.arrival(rows)
+    resolved = rows + 1 if leg.rules.fills.withdraws else due
     # Between orders the account's units may differ by rounding, which must not turn into a trade.
     units = carried(held[np.minimum(resolved, last) - rows[0]], order != 0)
-    due = venue.arrival(rows, late)
-    if late:
-        units = np.where(due <= last, units, np.append(0.0, units)[np.count_nonzero(due <= last)])
     filled, arrival, rest = np.diff(units, prepend=0), np.minimum(due, last), np.zeros(len(rows), bool)
-    waits = venue.held_up(rows) | (venue.locked[np.minimum(rows + 1, last)] * order > 0)
+    waits = (due > rows + 1) | (venue.locked[np.minimum(rows + 1, last)] * order > 0)
     held_up = waits & ((order if leg.rules.fills.withdraws else filled) != 0) & (rows < last)
     return Outcomes(target, rest, arrival, arrival, filled, np.abs(filled)[:, None], units, held_up)
+
+
+@partial(jax.jit, static_argnums=0)
+def _touch_costs(rules: TradingRules, instruments: Instrument, bars: MomentBars) -> Array:
+    seen = portfolio_account.market_rows(rules, instruments, jnp.zeros(()), bars).seen
+    return jax.vmap(expected_offers)(instruments, seen).cost[..., 0]
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))

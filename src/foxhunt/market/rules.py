@@ -151,4 +151,4 @@ class TradingRules(NamedTuple):
 def row_volume(series: Series) -> np.ndarray:
     """Units traded in the market at each row, 0 where the data does not say."""
     volume = series.bars.volume if series.bars else series.book.trade_size if series.book else None
-    return np.zeros(len(series)) if volume is None else np.abs(volume)
+    return np.broadcast_to(0.0, len(series)) if volume is None else np.abs(volume) if series.book else volume

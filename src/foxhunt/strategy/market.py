@@ -32,6 +32,15 @@ class Market:
     def observed(self) -> Observation:
         return self.features.history(self._inputs, self.device if self.long else None)
 
+    @property
+    def threads(self) -> int | None:
+        """How many folds may be worked on at once."""
+        return 1 if self.long else self.pool.threads
+
+    def forget_factors(self) -> None:
+        """They are the largest table of a wide panel, and only its ranking networks read them."""
+        vars(self)["observed"] = self.observed._replace(factors=None)
+
     def column(self, name: str) -> Floats:
         """One of the user's, at each row of the pool."""
         return self._inputs.joined(lambda series: series.extra[name])

@@ -5,7 +5,7 @@ A step's arrays are of one instrument, or have a leading axis of instruments, wh
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import NamedTuple, Protocol
 
@@ -13,14 +13,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from foxhunt.core.arrays import AnyArray, pick
-from foxhunt.data.pool import join
+from foxhunt.core.arrays import AnyArray, gathered, pick
 from foxhunt.data.series import Floats, Ints
 from foxhunt.features.feature import Observation, Row
 from foxhunt.features.feature_set import WARM_UP
 from foxhunt.forecaster.ensemble import Forecast
 from foxhunt.market.account import Chooser
-from foxhunt.market.band import touch_costs
 from foxhunt.market.portfolio import AnyBacktest
 from foxhunt.market.sizing import Sizer
 from foxhunt.strategy.market import Market
@@ -83,11 +81,11 @@ class Stretch:
 
     @cached_property
     def forecast(self) -> Forecast:
-        return jax.tree.map(lambda part: part[self.rows], self.forecasts)
+        return jax.tree.map(partial(gathered, self.rows), self.forecasts)
 
     @property
     def x(self) -> np.ndarray:
-        return self.market.observed.x[self.rows]
+        return gathered(self.rows, self.market.observed.x)
 
     @property
     def volatility(self) -> Floats:
@@ -107,7 +105,7 @@ class Stretch:
 
     @cached_property
     def cost(self) -> Floats:
-        return join(map(touch_costs, self.backtest.legs))
+        return self.backtest.touch_costs
 
     @property
     def lot(self) -> Floats:

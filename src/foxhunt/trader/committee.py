@@ -19,7 +19,7 @@ from foxhunt.training.trainer import Trainer
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 QUANTILE_NAMES = tuple(f"q{round(100 * level):02}" for level in QUANTILES)
-_CHUNK = 4096
+_CHUNK = {"cpu": 4096, "gpu": 32_768}
 _UNWANTED = 1e4
 """The value of a lot to a committee that stands aside, in volatilities: below any cost of closing it."""
 
@@ -86,11 +86,11 @@ def opinions(settings: TraderSettings, committee: Committee, raw: np.ndarray, de
     """`opinion` of any number of rows, in full float32."""
 
     def chunk(committee: Committee, rows: np.ndarray) -> tuple[Committee, Opinion]:
-        inputs = jax.device_put(raw[rows].astype(np.float32), device)
+        inputs = jax.device_put(raw.take(rows, 0).astype(np.float32, copy=False), device)
         return committee, tuned(opinion, device, 1)(settings, committee, inputs)
 
     with jax.default_matmul_precision("highest"):
-        return in_chunks(chunk, jax.device_put(committee, device), len(raw), _CHUNK)[1]
+        return in_chunks(chunk, jax.device_put(committee, device), len(raw), _CHUNK[device.platform])[1]
 
 
 def _rising(quantiles: Array) -> Array:

@@ -56,7 +56,7 @@ def forecast_parts(width: int, ranked: bool) -> tuple[int, int]:
 
 def touch_cost(cost: ArrayT) -> ArrayT:
     """The cost of a small crossing order, averaged over both sides, from `Offers.cost`."""
-    return cost[..., 0].mean(-1)
+    return (cost[..., 0, 0] + cost[..., 1, 0]) / 2
 
 
 def raw_inputs(features: ArrayT, forecasts: ArrayT, cost: ArrayT, xp: ModuleType = np) -> ArrayT:

@@ -3,8 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from foxhunt.core.arrays import gathered
 from foxhunt.core.threads import map_slices
+from foxhunt.data.pool import rows_of
 from foxhunt.data.series import Floats, Ints
 from foxhunt.stats.significance import standard_error
 from foxhunt.trader.data import TraderData
@@ -41,16 +44,16 @@ class TrainingRows(NamedTuple):
     every: int
 
     def cost(self, rows: Ints) -> np.ndarray:
-        return touch_cost(self.data.transitions.seen.cost[rows]) * self.data.inverse_volatility[rows]
+        return touch_cost(gathered(rows, self.data.transitions.seen.cost)) * self.data.inverse_volatility[rows]
 
     def raw(self, rows: Ints) -> np.ndarray:
-        return raw_inputs(
-            np.asarray(self.data.features[rows]), self.forecasts[rows], self.cost(rows).astype(np.float32)
-        )
+        return raw_inputs(gathered(rows, self.data.features), self.forecasts[rows], self.cost(rows).astype(np.float32))
 
     def standard(self, rows: Ints, scales: Scales) -> Floats:
         """The inputs, and then a constant."""
-        return np.hstack([standardise(self.raw(rows), scales, np), np.ones((len(rows), 1))])
+        x = np.ones((len(rows), len(scales.mean) + 1))
+        x[:, :-1] = standardise(self.raw(rows), scales, np)
+        return x
 
     def size(self, rows: Ints) -> Floats:
         """The position for a given expected move, against the usual."""
@@ -90,8 +93,9 @@ def _in_blocks(training: TrainingRows) -> tuple[Ints, Ints]:
 
     Moves overlap when decisions are rows apart, and instruments share much of theirs.
     """
-    rows = np.concatenate([np.arange(*own, dtype=np.int32) for own in training.steps])
-    rows = rows[np.argsort(training.data.moment[rows], kind="stable")]
+    rows = rows_of(range(*own) for own in training.steps).astype(np.int32)
+    moment = training.data.moment[rows]
+    rows = rows[np.argsort(moment.astype(np.min_scalar_type(moment.max())), kind="stable")]
     moment = training.data.moment[rows]
     span = moment[-1] - moment[0] + 1
     least_rows = max(_BLOCK, 2 * training.every)
@@ -125,7 +129,8 @@ def _sum_up(training: TrainingRows, scales: Scales, rows: Ints, blocks: Ints) ->
         part, firsts = rows[edges[some.start] : edges[some.stop]], blocks[some] - blocks[some.start]
         x, move = training.standard(part, scales), data.transitions.move[part] * data.inverse_volatility[part]
         earned = np.clip(move, -_LARGEST_MOVE, _LARGEST_MOVE) * training.size(part)
-        return x.T @ x, np.add.reduceat(x * move[:, None], firsts), np.add.reduceat(x * earned[:, None], firsts)
+        places = np.arange(len(part)), np.append(firsts, len(part))
+        return x.T @ x, *(csr_array((own.astype(float), *places)) @ x for own in (move, earned))  # type: ignore[return-value]
 
     at_once = max(1, _CHUNK // round(len(rows) / len(blocks)))
     grams, links, profits = zip(*map_slices(own, range(len(blocks)), at_once), strict=True)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from foxhunt.core.arrays import in_chunks
 from foxhunt.core.errors import DataError
 from foxhunt.core.long_tables import device_of
-from foxhunt.core.threads import parallel_map
+from foxhunt.core.threads import in_turn, parallel_map
 from foxhunt.data.pool import join
 from foxhunt.data.series import Ints
 from foxhunt.features.feature import Observation
@@ -53,6 +53,8 @@ class TrainingSet(NamedTuple):
             return None, part
 
         _, table = in_chunks(chunk, None, count, min(count, _CHUNK), device_of(self.data.features))
+        if isinstance(table, np.ndarray):
+            forecasts = table.swapaxes(0, 1)  # type: ignore[assignment]
         scales = parallel_map(self._scales, range(len(forecasts)), forecasts, [forgetting] * len(forecasts))
         members = self.members._replace(scales=jax.tree.map(lambda *each: np.stack(each)[self.members.fold], *scales))
         return TrainingSet(self.learner, members, self.data._replace(forecasts=cast(Array, table)))
@@ -89,9 +91,9 @@ def blank_training_set(
             TraderMember._make([np.uint32(seed), np.int32(index), np.int32(number), *parts, lot, scales])
             for number in range(settings.seeds)
         ]
-    transitions = jax.tree.map(
-        lambda *each: join(each), *(record(venue, device_of(observed.x)) for venue in portfolio.venues)
-    )
+    with in_turn():
+        each = [record(venue, device_of(observed.x)) for venue in portfolio.venues]
+    transitions = jax.tree.map(lambda *each: join(each), *each)
     spell = np.maximum(pool.spell_bounds[:, 0].searchsorted(np.arange(len(pool)), "right") - 1, 0)
     places = (spell.astype(np.int32), pool.moment.astype(np.int32))
     return TrainingSet(
@@ -127,6 +129,7 @@ def require_steps(portfolio: Portfolio, features: Features, folds: list[Fold]) -
         _part(portfolio, features, fold.validation)
 
 
+@in_turn()
 def _part(portfolio: Portfolio, features: Features, moments: range) -> RowRanges:
     pool, steps = portfolio.pool, []
     parts = pool.spells(moments)

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
 from foxhunt.core.devices import Device, compiler_options
 from foxhunt.core.long_tables import DeviceTable, padded
 from foxhunt.core.threads import cpu_cores
+from foxhunt.training.traces import traced
 
 Health = dict[str, Any]
 
@@ -20,7 +21,7 @@ _ALIGNMENT, _LARGE = 64, 2**28
 
 
 class Learner(Protocol):
-    """Pure functions of one member. It must be hashable, and equal learners share their compilations.
+    """Pure functions of one member. It must be hashable, and those with the same `repr` share their compilations.
 
     `member` is a tree of small arrays (row ranges, a seed). `data` is a tree of arrays that all members share, with a
     leading axis of rows. Rows of zeros are added at its end, so its length must mean nothing.
@@ -100,16 +101,33 @@ class Programs(NamedTuple):
 
 def compile_programs(learner: Learner, members: PyTree, data: PyTree, placement: Placement) -> Programs:
     """Return as soon as both are traced. Only the shapes of `members` and `data` matter."""
-    (start, epoch), inputs, device = (
-        _jitted(learner, placement),
-        _inputs(members, data, placement),
-        placement.devices[0],
-    )
+    inputs, structure = jax.tree.flatten(_inputs(members, data, placement))
+    return _compiled(learner, placement, structure, tuple(inputs))
+
+
+@lru_cache(maxsize=32)
+def _compiled(learner: Learner, placement: Placement, structure: Any, shapes: tuple) -> Programs:
+    (start, epoch), device, inputs = _jitted(learner, placement), placement.devices[0], structure.unflatten(shapes)
     state = _shaped(start.eval_shape(*inputs), lambda _: placement.size, placement.sharding(split=True))
-    return Programs(
-        _compilers().submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True)),
-        _compilers().submit(epoch.lower(state, *inputs).compile, compiler_options(device, learner.options)),
-    )
+    (own, states), given = jax.tree.flatten(state), list(shapes)
+
+    def flat_epoch(own: list[Array], given: list[Array]) -> tuple[list[Array], Health]:
+        state, health = epoch(states.unflatten(own), *structure.unflatten(given))
+        return jax.tree.leaves(state), health
+
+    def compiled_epoch(lowered: jax.stages.Lowered) -> Callable[..., tuple[PyTree, Health]]:
+        program = lowered.compile(compiler_options(device, learner.options))
+
+        def call(state: PyTree, *inputs: PyTree) -> tuple[PyTree, Health]:
+            own, health = program(jax.tree.leaves(state), jax.tree.leaves(inputs))
+            return states.unflatten(own), health
+
+        return call
+
+    first = _compilers().submit(start.lower(*inputs).compile, compiler_options(device, {}, runs_once=True))
+    alone = len(placement.devices) == 1
+    kept = traced(flat_epoch, f"{learner!r} {structure}", device, own, given) if alone else flat_epoch
+    return Programs(first, _compilers().submit(compiled_epoch, jax.jit(kept, donate_argnums=0).lower(own, given)))
 
 
 def state_shapes(learner: Learner, members: PyTree, data: PyTree, placement: Placement) -> PyTree:
@@ -148,7 +166,7 @@ def _jitted(learner: Learner, placement: Placement) -> tuple[Any, Any]:
         specs = (*[split] * own, jax.P())
         return jax.shard_map(_for_each_member(function), mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
 
-    return jax.jit(on_each_device(learner.start, 1)), jax.jit(on_each_device(learner.epoch, 2), donate_argnums=0)
+    return jax.jit(on_each_device(learner.start, 1)), on_each_device(learner.epoch, 2)
 
 
 def _for_each_member(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

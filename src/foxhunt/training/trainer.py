@@ -13,7 +13,7 @@ from foxhunt.core import progress
 from foxhunt.core.devices import Device, device_memory
 from foxhunt.core.errors import TrainingError
 from foxhunt.core.threads import parallel_map
-from foxhunt.training.compilation import Health, Learner, Placement, Programs, compile_programs, state_shapes
+from foxhunt.training.compilation import Health, Learner, Placement, compile_programs, state_shapes
 
 
 class Restored(NamedTuple):
@@ -54,7 +54,6 @@ class Trainer:
     devices: list[Device]
     watcher: Watcher = field(default_factory=Watcher)
     group: int | None = None
-    _programs: dict[tuple, Programs] = field(default_factory=dict, init=False)
 
     @property
     def on_gpu(self) -> bool:
@@ -62,7 +61,7 @@ class Trainer:
 
     def precompile(self, learner: Learner, members: PyTree, data: PyTree) -> None:
         """A later stage will train on arrays of these shapes. Start compiling it."""
-        self._compile(learner, members, data, self._placement(learner, members, data))
+        compile_programs(learner, members, data, self._placement(learner, members, data))
 
     def train(self, stage: str, learner: Learner, members: PyTree, data: PyTree) -> PyTree:
         """Every member's result, on the host. `members` and the result have a leading axis of members."""
@@ -75,7 +74,7 @@ class Trainer:
             self.watcher.begin(stage, done, learner.epochs)
             return learner.result(saved)
         placement = self._placement(learner, members, data, group)
-        programs = self._compile(learner, members, data, placement)
+        programs = compile_programs(learner, members, data, placement)
 
         # The last round repeats its last member if it must, so that every round has the one compiled shape.
         rounds = [
@@ -111,12 +110,6 @@ class Trainer:
                     progress.say(f"The {stage} stops after epoch {number}: it only gets worse on validation.")
                     break
         return gather([learner.result(state) for state in states])
-
-    def _compile(self, learner: Learner, members: PyTree, data: PyTree, placement: Placement) -> Programs:
-        key = (learner, placement, *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves((members, data))))
-        if key not in self._programs:
-            self._programs[key] = compile_programs(learner, members, data, placement)
-        return self._programs[key]
 
     def _placement(self, learner: Learner, members: PyTree, data: PyTree, group: int | None = None) -> Placement:
         count = _count(members)

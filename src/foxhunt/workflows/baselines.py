@@ -27,7 +27,7 @@ from foxhunt.training.splits import Fold
 
 _CARRY_COLUMNS = ("carry", "roll_yield")
 _MOST_EARLIER = 2_000_000
-"""Of the moments before a test, the diagnosis reads this many of the latest."""
+"""Of the rows before a test, the diagnosis reads about this many of the latest."""
 
 
 class Baselines:
@@ -68,7 +68,8 @@ class Baselines:
 
         pre_test, inputs = [], None
         if learns:
-            before = GrossReturns(market.backtest(range(fold.validation.stop)[-_MOST_EARLIER:], strategy.sizer))
+            moments = _MOST_EARLIER * len(market.pool.time) // len(market.pool)
+            before = GrossReturns(market.backtest(range(fold.validation.stop)[-moments:], strategy.sizer))
             if nearest is not None:
                 pre_test.append(in_training("forecast", before, nearest[before.rows]))
             test = GrossReturns(backtest)

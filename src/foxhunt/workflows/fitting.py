@@ -133,4 +133,4 @@ def _with_signals(market: Market, fitted: Fitted, fold: Fold) -> Fitted:
 
 @progress.task("Trading the validation rows")
 def _reviewed(job: Job, fitted: list[Fitted]) -> list[Fitted]:
-    return parallel_map(review, [job.market] * len(fitted), fitted, job.to_fit, threads=1 if job.market.long else None)
+    return parallel_map(review, [job.market] * len(fitted), fitted, job.to_fit, threads=job.market.threads)

@@ -6,10 +6,14 @@ import jax
 import numpy as np
 
 from foxhunt.core.memory import require_memory
+from foxhunt.evidence.baselines import as_a_rule
 from foxhunt.features.feature import Observation
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.ensemble import Prepared
+from foxhunt.forecaster.ranking import ensemble as ranking
+from foxhunt.market.backtest import as_given
 from foxhunt.trader import committee
+from foxhunt.trader.policy import choose
 from foxhunt.trader.training_set import TrainingSet
 from foxhunt.training.trainer import Trainer
 from foxhunt.workflows.job import Job
@@ -33,8 +37,10 @@ def precompile_forecasters(
     job: Job, trainer: Trainer, prepare: Callable[[Observation], Prepared], with_known: bool
 ) -> None:
     """Only shapes matter to the compiler, so it need not wait for the features or what is fitted first."""
-    ones, shape = np.ones(len(job.data)), (len(job.data), len(job.market.features.names))
-    blank = prepare(Observation(np.broadcast_to(np.float32(0), shape), ones, ones))
+    features, zeros = job.market.features, np.broadcast_to(0.0, len(job.data))
+    if features.ranked:
+        ranking.precompile(job.config.forecaster, job.market.pool, features.factors, job.to_fit, trainer)
+    blank = prepare(Observation(np.broadcast_to(np.float32(0), (len(zeros), len(features.names))), zeros, zeros))
     trainer.precompile(*(blank.awaiting_known(len(job.to_fit)) if with_known else blank))
 
 
@@ -42,9 +48,15 @@ def precompile_inference(job: Job, training_set: TrainingSet | None) -> None:
     """Run blank models over one row, so that their programs are compiled by the time the trained ones need them."""
     settings, market, features = job.config.forecaster, job.market, job.market.features
     blank = ensemble.blank(settings, len(features.names), ensemble.has_sparse(settings, features.described))
-    known = np.zeros((len(job.data), 1 + len(settings.learned_horizons)), np.float32) if features.ranked else None
+    shape = (len(job.data), 1 + len(settings.learned_horizons))
+    known = np.broadcast_to(np.float32(0), shape) if features.ranked else None
     ensemble.forecast(settings, blank, market.observed, 1, market.device, None, market.pool.parts, known)
     if training_set:
-        trader, shape = training_set.learner.settings, training_set.learner.shape
-        traders = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), committee.blank(trader, shape))
-        committee.opinions(trader, traders, np.zeros((1, shape.inputs)), market.device)
+        trader, network = training_set.learner.settings, training_set.learner.shape
+        traders = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), committee.blank(trader, network))
+        first = job.folds[0].test.start
+        backtest = market.backtest(range(first, first + 2), market.portfolio.sizer(first))
+        zeros = np.zeros(len(backtest.decision_rows))
+        values = committee.opinions(trader, traders, np.zeros((len(zeros), network.inputs)), market.device).values
+        for policy, signals in ((choose, (values, zeros)), as_a_rule(zeros), (as_given, as_a_rule(zeros)[1])):
+            backtest.brief(policy, signals)

@@ -73,7 +73,7 @@ def execute_run(command: Literal["run", "forecast"], data: Data, config: Config,
 def _run(training: NetworkTraining, trainer: Trainer, study: Study, key: str, request: Request) -> Results:
     job, fitted = training.job, fit_networks(training, trainer, Recipe())
     tester = Tester(job.config, job.market, fitted[0].strategy)
-    with workers(1 if job.market.long else None) as pool:
+    with workers(job.market.threads) as pool:
         tested = _save_decisions(request.folder, pool.map(tester.test, fitted, job.folds))
     results = conclude("run", job.config, job.market, tested, fitted[-1].strategy, study.rivals(key))
     study.record(key, results.trial)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from foxhunt.core.threads import in_turn
 from foxhunt.data.panel import Panel
-from foxhunt.data.pool import Pool, join
+from foxhunt.data.pool import Pool, join, rows_of
 from foxhunt.data.series import Ints, stamps
 from foxhunt.forecaster.ensemble import Forecast
 from foxhunt.market.ledger import REASONS, Ledger, fill_frame
@@ -57,6 +58,7 @@ def decision_table(
     return in_time_order(pd.concat([forecasts.iloc[:, :split], orders, forecasts.iloc[:, split:], outlook], axis=1))
 
 
+@in_turn()
 def fill_table(backtest: AnyBacktest, ledger: Ledger) -> pd.DataFrame:
     """A future's prices are on the scale of its data, and money is in each instrument's own currency."""
     if not isinstance(backtest, PortfolioBacktest):
@@ -92,4 +94,4 @@ def by_instrument(table: pd.DataFrame, pool: Pool) -> pd.DataFrame:
 
 
 def _rows(pool: Pool, moments: range) -> Ints:
-    return join(np.arange(part.start, part.stop) for part in pool.parts(moments))
+    return rows_of(pool.parts(moments))

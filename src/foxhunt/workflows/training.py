@@ -20,7 +20,7 @@ from foxhunt.forecaster.labels import Examples
 from foxhunt.forecaster.linear import LinearModel
 from foxhunt.forecaster.ranking import ensemble as ranking
 from foxhunt.forecaster.ranking.ensemble import Ranker, Ranking
-from foxhunt.forecaster.ranking.labels import HORIZONS, Outcome, cross_sectional_labels
+from foxhunt.forecaster.ranking.labels import HORIZONS, TRADED, Outcome, cross_sectional_labels
 from foxhunt.forecaster.readout import Readout, fit_readout, has_readout
 from foxhunt.forecaster.skill import fit_linear, score_forecasts
 from foxhunt.forecaster.sparse.fit import fit_sparse
@@ -75,17 +75,21 @@ class NetworkTraining:
         job, market, settings = self.job, self.job.market, self.job.config.forecaster
         with_terms = ensemble.has_sparse(settings, market.features.described)
         with workers(1 if market.long else None) as meanwhile:
-            observing = meanwhile.submit(lambda: market.observed)
+            regressions = meanwhile.submit(self._all_regressions, with_terms)
             if not market.long:
                 resources.precompile_forecasters(job, trainer, self._prepare, with_terms or market.features.ranked)
-            observed = observing.result()
-            prepared, first = self._prepare(observed), self._first_stage(trainer, with_terms)
-            blank = meanwhile.submit(self._blank_training_set, trainer)
-            steps = (lambda: resources.precompile_inference(job, blank.result()), self._check_data, self._fit_linear)
-            ahead = [meanwhile.submit(after, blank, step) for step in steps]
+            blank = meanwhile.submit(after, regressions, lambda: self._blank_training_set(trainer))
+            steps = (lambda: resources.precompile_inference(job, blank.result()), self._fit_linear, self._check_data)
+            ahead = [blank]
+            for step in steps:
+                ahead.append(meanwhile.submit(after, ahead[-1], step))
+            first = regressions.result()
+            first = self._rankers(trainer) if market.features.ranked else first
+            prepared = self._prepare(market.observed)
             moment = market.pool.moment if len(market.pool.series) > 1 else None
             trained = ensemble.train(prepared, trainer, [own.known for own in first if own.known is not None], moment)
             del prepared
+            first = [own._replace(known=None) for own in first]
             forecasters = [
                 Networks(settings, one._replace(sparse=own.sparse), own.ranker, own.readout)
                 for one, own in zip(trained, first, strict=True)
@@ -93,6 +97,7 @@ class NetworkTraining:
             forecasts = parallel_map(
                 lambda networks, fold, own: networks.history(market, fold.test.stop, fold, own.ranking),
                 *(forecasters, job.to_fit, first),
+                threads=market.pool.threads,
             )
             del first
             training_set = blank.result()
@@ -114,19 +119,28 @@ class NetworkTraining:
             scores["terms"] = [describe_terms(own, market.features.names) for own in regressions]
         return scores
 
-    def _first_stage(self, trainer: Trainer, with_terms: bool) -> list[FirstStage]:
+    def _all_regressions(self, with_terms: bool) -> list[FirstStage]:
+        """It first computes the features, which all later steps wait for."""
+        market, folds = self.job.market, self.job.to_fit
+        if market.observed.x.size and with_terms and not market.features.ranked:
+            return parallel_map(self._regressions, folds)
+        return [FirstStage()] * len(folds)
+
+    def _rankers(self, trainer: Trainer) -> list[FirstStage]:
         job, market, settings = self.job, self.job.market, self.job.config.forecaster
-        if not market.features.ranked:
-            return parallel_map(self._regressions, job.to_fit) if with_terms else [FirstStage()] * len(job.to_fit)
-        pool, portfolio, observed = market.pool, market.portfolio, market.observed
-        outcomes = [Outcome(*portfolio.coming_moves(horizon)) for horizon in HORIZONS]
-        later = [np.minimum(np.arange(len(pool)) + rows, pool.starts[1:][pool.instrument] - 1) for rows in (1, 2)]
-        move = np.where(later[1] > later[0], portfolio.level[later[1]] - portfolio.level[later[0]], np.nan)
-        labels = cross_sectional_labels(
-            pool, observed.volatility, [outcomes[0], Outcome(move, later[1]), *outcomes[2:]]
-        )
-        del outcomes, later, move
-        each = ranking.train(settings, pool, observed, labels, job.to_fit, job.config.seed, trainer)
+        pool, portfolio = market.pool, market.portfolio
+
+        def outcome(head: int) -> Outcome:
+            if head in TRADED:
+                return Outcome(*portfolio.coming_moves(HORIZONS[head]))
+            close, after = (np.minimum(np.arange(len(pool)) + n, pool.starts[1:][pool.instrument] - 1) for n in (1, 2))
+            return Outcome(np.where(after > close, portfolio.level[after] - portfolio.level[close], np.nan), after)
+
+        with progress.task("Ranking the coming moves"):
+            labels = cross_sectional_labels(pool, market.observed.volatility, outcome)
+        each = ranking.train(settings, pool, market.observed, labels, job.to_fit, job.config.seed, trainer)
+        market.forget_factors()
+        release_memory()
         return [FirstStage(own.moves(settings.learned_horizons), ranker=ranker, ranking=own) for ranker, own in each]
 
     @progress.task("Searching for terms")
@@ -143,7 +157,7 @@ class NetworkTraining:
 
     def _examples(self, observed: Observation) -> Examples:
         portfolio = self.job.market.portfolio
-        return Examples(observed, portfolio.level, portfolio.boundary, portfolio.pool)
+        return Examples(observed._replace(factors=None), portfolio.level, portfolio.boundary, portfolio.pool)
 
     def _prepare(self, observed: Observation) -> Prepared:
         job, config, market = self.job, self.job.config, self.job.market
@@ -157,7 +171,7 @@ class NetworkTraining:
 
     def _check_data(self) -> None:
         """Run the data checks now. Their results are cached, and the verdict reads them later."""
-        for series in self.job.market.pool.series:
+        for series in (*self.job.market.pool.given, *self.job.market.pool.series):
             find_defects(series)
         if self.with_traders:
             find_leaks(self.job.data, self.job.config.forecaster.horizons, len(self.job.data.time))
@@ -168,7 +182,7 @@ class NetworkTraining:
             return None
         config, market = self.job.config, self.job.market
         width = forecast_width(config.forecaster, config.trader, market.features)
-        seen = (market.portfolio, market.features, market.observed)
+        seen = (market.portfolio, market.features, market.observed._replace(factors=None))
         training_set = blank_training_set(config.trader, *seen, width, self.job.to_fit, config.seed, self.precision)
         trainer.precompile(*training_set)
         release_memory()
@@ -177,6 +191,6 @@ class NetworkTraining:
     def _fit_traders(self, training_set: TrainingSet, forecasts: list[Forecast], trainer: Trainer) -> list[Trader]:
         settings = self.job.config.trader
         forgetting = self.job.config.forecaster.forgetting * (len(self.job.market.pool.series) > 1)
-        inputs = [derived(partial(trader_forecasts, settings), own) for own in forecasts]
+        inputs = [derived(partial(trader_forecasts, settings), own, lazily=True) for own in forecasts]
         training_set = training_set.given(inputs, forgetting)
         return [Trader(settings, own) for own in committee.fit(training_set, trainer)]

@@ -59,13 +59,14 @@ def execute_update(history: FinishedRun, data: Data, request: Request) -> Run:
 
     def work() -> Results:
         progress.say(f"{counted(len(data) - before['data']['rows'], 'new row')} after {before['data']['last_time']}.")
+        before_now = Fitted.on(market, old)
         if training:
             with resumable_trainer(job, folder) as trainer:
                 (fresh,) = fit_networks(training, trainer, old.recipe)
         else:
             (fresh,) = fit_rules(job, old.recipe) if old.recipe.kind == "rule" else [_same_column(job, old)]
         fresh = fresh._replace(strategy=_numbered(fresh.strategy, len(job.folds)))
-        results = _extended(history, job, market, Fitted.on(market, old), fresh, study, folder.name)
+        results = _extended(history, job, market, before_now, fresh, study, folder.name)
         if training and training.with_traders:
             results.summary |= _of_the_networks(
                 before, training, market, old, fresh.strategy, results.tables["decisions"]

@@ -1,15 +1,19 @@
 """The kinds of defect, and the rows of a series that have each."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from foxhunt.core.caching import remembered
+from foxhunt.core.threads import in_turn
 from foxhunt.data.health import jumps, one_sided, smoothing, stillness
 from foxhunt.data.health.moves import Moves
 from foxhunt.data.series import Series
 from foxhunt.data.stale import Mask
+
+_SHORT = 50_000
 
 
 class Kind(NamedTuple):
@@ -78,7 +82,7 @@ def find_defects(series: Series) -> dict[str, Mask]:
     found: dict[str, Mask] = {}
     if len(series) < 2:
         return found
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), in_turn() if len(series) < _SHORT else nullcontext():
         moves = Moves(series)
         for name, kind in KINDS.items():
             rows = kind.find(moves) if kind.find else np.zeros(len(series), bool)

@@ -1,19 +1,21 @@
 """A fold's ranking networks: training them, how far they are trusted, and their forecasts."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from foxhunt.core.arrays import AnyArray, in_lanes
+from foxhunt.core.arrays import AnyArray, gathered, in_lanes
 from foxhunt.core.devices import Device, tuned
 from foxhunt.core.threads import parallel_map
 from foxhunt.data.pool import Pool
 from foxhunt.data.series import Ints
+from foxhunt.features.blocks.volatility import BLENDED_WARM_UP
 from foxhunt.features.feature import Observation
 from foxhunt.features.filters import ratio
 from foxhunt.forecaster.ensemble import LANES, recurrence_used
@@ -74,6 +76,23 @@ def blank(settings: ForecasterSettings, inputs: int) -> Ranker:
     return Ranker(networks, np.zeros(len(TRADED), np.float32))
 
 
+def precompile(settings: ForecasterSettings, pool: Pool, inputs: int, folds: Sequence[Fold], trainer: Trainer) -> None:
+    """Only shapes matter to the compiler, so it need not wait for the features."""
+
+    def blank(count: int, dtype: type, *shape: int) -> Any:
+        return np.broadcast_to(dtype(0), (count, *shape))
+
+    row, member = partial(blank, len(pool)), partial(blank, len(folds) * settings.members)
+    data = RankData(row(np.float16, inputs), row(np.float16, len(HORIZONS), 2), *[row(np.int32)] * 3)
+    places = (member(np.int32, *shape) for shape in ((2, 2), (1, 2), (3,), ()))
+    trainer.precompile(_learner(settings, pool, folds, trainer), RankMember(member(np.uint32, 2), *places), data)
+
+
+def _learner(settings: ForecasterSettings, pool: Pool, folds: Sequence[Fold], trainer: Trainer) -> RankLearner:
+    rows = sum(max(len(part) - BLENDED_WARM_UP - REACH, 0) for part in pool.spells(range(folds[0].test.start)))
+    return RankLearner(own := own_settings(settings, rows), recurrence_used(own, trainer.devices[0]))
+
+
 def train(
     settings: ForecasterSettings,
     pool: Pool,
@@ -101,21 +120,24 @@ def train(
             key = np.random.SeedSequence([seed % 2**64, number, index, 1]).generate_state(2)
             places, periods = places.astype(np.int32).reshape(3, 2), np.array([start, stop, end], np.int32)
             members.append((key, places[:2], places[2:], periods, width))
-    own, device = own_settings(settings, int(in_order.searchsorted(ends[0]))), trainer.devices[0]
+    own, device = (learner := _learner(settings, pool, folds, trainer)).settings, trainer.devices[0]
     first, order = pool.starts[pool.instrument].astype(np.int32), np.pad(order, (0, len(pool) - len(order)))
     data = RankData._make([observed.factors, labels, period, first, order.astype(np.int32)])
     stacked = RankMember._make(map(np.stack, zip(*members, strict=True)))
-    trained = trainer.train("ranker", RankLearner(own, recurrence_used(own, device)), stacked, data).network
+    trained = trainer.train("ranker", learner, stacked, data).network
+    del data, first, order, in_order
 
     def finished(number: int) -> tuple[Ranker, Ranking]:
         networks = jax.tree.map(lambda leaf: leaf[number * own.members : (number + 1) * own.members], trained)
-        maker = np.where(period < ends[number], np.searchsorted(blocks[number], period, "right") - 1, -1)
+        periods = np.arange(period.max() + 1)
+        maker = np.where(periods < ends[number], np.searchsorted(blocks[number], periods, "right") - 1, -1)
+        maker = maker.astype(np.int8)[period]
         outputs = _outputs(own, networks, observed, pool.parts(range(folds[number].test.stop)), device, maker)
         rows = np.flatnonzero(period[: len(outputs)] + REACH < ends[number])
-        ranker = Ranker(networks, _trust(outputs[rows], labels[rows], period[rows], settings.shrink))
+        ranker = Ranker(networks, _trust(outputs, labels, period, rows, settings.shrink))
         return ranker, _centred(_ranking(ranker, outputs), pool, observed)
 
-    return parallel_map(finished, range(len(folds)))
+    return parallel_map(finished, range(len(folds)), threads=pool.threads)
 
 
 def history(
@@ -177,7 +199,7 @@ def _outputs(
     networks, h = jax.device_put((networks, np.zeros((own.members, shape[1], own.channels), np.float32)), device)
 
     def chunk(h: Array, rows: Ints) -> tuple[Array, Array]:
-        inputs = jax.device_put((observed.factors[rows], maker[rows].astype(np.int8)), device)
+        inputs = jax.device_put((gathered(rows, observed.factors), maker[rows].astype(np.int8)), device)
         return tuned(_chunk, device, 1)(kernel, networks, h, *inputs)
 
     return np.asarray(in_lanes(chunk, h, parts, shape))
@@ -194,11 +216,11 @@ def _chunk(kernel: Kernel, networks: RankNetwork, h: Array, x: Array, maker: Arr
     return h, (share[..., None, None] * outputs).sum(0)
 
 
-def _trust(outputs: np.ndarray, labels: np.ndarray, period: np.ndarray, shrink: bool) -> np.ndarray:
+def _trust(outputs: np.ndarray, labels: np.ndarray, period: np.ndarray, rows: Ints, shrink: bool) -> np.ndarray:
     """Each move's regression on its head's size, as far as the evidence in time bears that out."""
     trust = np.zeros(len(TRADED), np.float32)
     for place, head in enumerate(TRADED):
-        known = np.flatnonzero(np.isfinite(labels[:, head, RANK]))
+        known = rows[np.isfinite(labels[rows, head, RANK])]
         if len(known):
             said = demeaned(outputs[known, head, SIZE].astype(float), period[known])
             gains = block_sums(np.bincount(period[known], said * labels[known, head, SIZE]), 2 * HORIZONS[head])

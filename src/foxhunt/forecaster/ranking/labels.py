@@ -1,11 +1,12 @@
 """Each member's coming moves against the others' of the same period, as ranks and as sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from foxhunt.core.threads import parallel_map
 from foxhunt.data.pool import Pool
 from foxhunt.data.series import Floats, Ints
 from foxhunt.stats.cross_section import demeaned, ranks, standardised
@@ -30,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def cross_sectional_labels(
-    pool: Pool, volatility: Floats, outcomes: Sequence[Outcome]
+    pool: Pool, volatility: Floats, outcome: Callable[[int], Outcome]
 ) -> Float[np.ndarray, "rows heads 2"]:
     """The standardised rank and the size of each move beyond the members' mean, or NaN.
 
@@ -39,19 +40,21 @@ def cross_sectional_labels(
     """
     period, price = pool.period[pool.moment], pool.price
     labels = np.full((len(pool), len(HORIZONS), 2), np.nan, np.float16)
-    for head, (horizon, (move, last)) in enumerate(zip(HORIZONS, outcomes, strict=True)):
+
+    def label(head: int, horizon: int) -> None:
+        move, last = outcome(head)
         known = (volatility > 0) & (price > 0) & np.isfinite(move) & (period[last] - period <= horizon * 1.25 + 3)
         rows = np.flatnonzero(known & (np.bincount(period, known)[period] >= _FEWEST))
         group, returns = period[rows], move[rows] / price[rows]
+        del move, last
         labels[rows, head, RANK] = standardised(ranks(returns, group), group)
         if head in TRADED:
             own = volatility[rows] / price[rows] * horizon**0.5
-            size = np.clip(
-                demeaned(np.clip(returns, -2 * _LARGEST_MOVE * own, 2 * _LARGEST_MOVE * own), group) / own,
-                -_LARGEST_MOVE,
-                _LARGEST_MOVE,
-            )
+            size = demeaned(np.clip(returns, -2 * _LARGEST_MOVE * own, 2 * _LARGEST_MOVE * own), group) / own
+            size = np.clip(size, -_LARGEST_MOVE, _LARGEST_MOVE)
         else:
             size = np.clip(standardised(returns, group), -_LARGEST_SCORE, _LARGEST_SCORE)
         labels[rows, head, SIZE] = demeaned(size, group)
+
+    parallel_map(label, range(len(HORIZONS)), HORIZONS, threads=pool.threads)
     return labels
