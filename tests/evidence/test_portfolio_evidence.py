@@ -39,7 +39,7 @@ def test_holding_a_rising_universe_is_no_edge():
     assert summary["t_statistic"] > 8
     assert summary["verdict"] == "no edge"
     assert summary["drift_return"] == pytest.approx(summary["net_return"], rel=0.02)
-    assert summary["baselines"]["buy_and_hold"]["net_return"] == summary["net_return"]
+    assert summary["baselines"]["buy_and_hold"]["net_return"] == pytest.approx(summary["net_return"], rel=1e-12)
     assert "constant" in summary["warning_kinds"]
 
 

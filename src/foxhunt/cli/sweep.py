@@ -27,7 +27,7 @@ def sweep(
         gpus: GPUs that a trial takes of the cluster. By default 1 if it has any.
         cpus: Cores that a trial takes of the cluster. By default 1.
     """
-    result = sweeps.sweep(plan, out, ray=ray, gpus=gpus, cpus=cpus, resume=resume)
+    result = sweeps.sweep(plan, out, ray=ray, gpus=gpus, cpus=cpus, resume=resume, progress=True)
     from foxhunt.report.comparison import print_comparison
 
     print_comparison(result.summary, result.folder / "report.html", [run.summary for run in result.chosen], Console())

@@ -1,7 +1,7 @@
 """Reading what the report needs from a run folder."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -29,8 +29,8 @@ def column_names(path: Path) -> list[str]:
 
 
 def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Of `columns`, those that the file has."""
-    with _opened(path) as file:
+    """Of `columns`, those that the file has. Among them the symbols are categories, which are quicker to group."""
+    with _opened(path, categories={"symbol"}.intersection(columns or ())) as file:
         return file.read(columns and [name for name in columns if name in file.schema_arrow.names]).to_pandas()
 
 
@@ -46,11 +46,9 @@ def lines_by(table: pd.DataFrame, *names: str) -> dict[Any, np.ndarray]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def _opened(path: Path, categories: Set[str] = frozenset()) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(
-            path, read_dictionary=[name for name in pq.read_schema(path).names if name == "symbol"]
-        ) as file:
+        with pq.ParquetFile(path, read_dictionary=list(categories & {*pq.read_schema(path).names})) as file:
             yield file
     except (OSError, pa.ArrowException):
         raise StoreError(f"{path} is missing or damaged, so the report cannot be built. Run the job again.") from None

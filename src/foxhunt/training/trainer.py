@@ -1,7 +1,9 @@
 """Training many members (folds x seeds) at once: the loop over epochs that the forecaster and the trader share."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -96,6 +98,7 @@ class Trainer:
             states = shard(saved) if restored else [programs.start.result()(own, shared) for own in sharded]
             programs.epoch.result()
         self.watcher.begin(stage, done, learner.epochs)
+        began = time.monotonic()
         with progress.task(f"Training the {stage}", learner.epochs, done) as count_up:
             for number in range(done + 1, learner.epochs + 1):
                 health = gather(parallel_map(advance, range(len(rounds)), threads=1 if self.on_gpu else None))
@@ -105,7 +108,8 @@ class Trainer:
                     states[:] = [_only_result(learner, state) for state in states]
                 self.watcher.epoch(stage, number, last, health, group, lambda: gather(states))
                 count_up(1)
-                progress.say(f"{stage}: epoch {number} of {learner.epochs}", only_in_a_log=True)
+                left = timedelta(seconds=round((time.monotonic() - began) / (number - done) * (last - number)))
+                progress.say(f"{stage}: epoch {number} of {learner.epochs}, {left} left", only_in_a_log=True)
                 if number == last < learner.epochs:
                     progress.say(f"The {stage} stops after epoch {number}: it only gets worse on validation.")
                     break

@@ -92,7 +92,7 @@ class Prediction:
             {"command": "predict", "data": fingerprint(data)},
             replace(results, summary=summary, saved=None),
         )
-        execute(Request(folder, overwrite=overwrite), self.config, identity, lambda _: results)
+        execute(Request(folder, overwrite=overwrite), self.config, identity, lambda: results)
 
 
 def _with_what_is_held(tested: FoldTest, market: Market) -> pd.DataFrame:
