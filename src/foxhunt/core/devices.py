@@ -153,9 +153,10 @@ def known_options(device: Device, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def tuned(function: Callable[..., Any], device: Device, static: int) -> Callable[..., Any]:
+def tuned(function: Callable[..., Any], device: Device, static: int, plain_sums: bool = False) -> Callable[..., Any]:
     """`function` under `jit` with the `compiler_options` of `device`. Its first `static` arguments are settings."""
-    return jax.jit(function, static_argnums=range(static), compiler_options=compiler_options(device, {}))
+    options = compiler_options(device, {"cpu": PLAIN_SUMS} if plain_sums else {})
+    return jax.jit(function, static_argnums=range(static), compiler_options=options)
 
 
 @cache

@@ -57,6 +57,14 @@ def map_slices(function: Callable[[slice], T], rows: range, size: int) -> Iterat
         yield from pool.map(function, (slice(first, min(first + size, rows.stop)) for first in rows[::size]))
 
 
+def in_the_background(function: Callable[..., T], *arguments: Any, wait: bool = False) -> Future[T]:
+    """With `wait`, as where memory is short, it is over by the time that this returns."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, *arguments)
+    pool.shutdown(wait)
+    return future
+
+
 def after(first: Future[Any], step: Callable[[], T]) -> T:
     first.result()
     return step()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from foxhunt.core import progress
 from foxhunt.core.text import strict
+from foxhunt.core.threads import in_the_background
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats
 from foxhunt.evidence import baselines, significance
@@ -89,13 +90,15 @@ def assess(
     `horizons` are more distances at which to look for a leak, and `leaks` those found outside the data's columns.
     """
     rng, record = np.random.default_rng(seed), TrackRecord((result.backtest, result.ledger) for result in results)
+    long = any(len(result.ledger.rows) > baselines.LONG for result in results)
+    rules = in_the_background(_trade_baselines, results, wait=long)
     found = Findings(settings, record, horizons, len(rivals) + 1, rng, leaks)
     summary, curves = judge(settings, found) | performance(record, found.periods), _Curves(found)
     edges = record.data.time[curves.columns["row"]]
     trial = Trial.of(summary["verdict"], summary["net_return"], edges, found.periods.sums(record.excess))
     summary |= _uncertainty(settings, found, [trial, *rivals], rng)
     summary |= {
-        "baselines": _baselines(curves, results) | _random(curves, settings, found, rng),
+        "baselines": _random(curves, settings, found, rng),
         "stress": {
             "doubled_costs": curves.add("doubled_costs", join(map(baselines.doubled_costs, record.ledgers))),
             "one_row_late": curves.add("one_row_late", found.late),
@@ -130,6 +133,7 @@ def assess(
         summary["resting"] = resting
     signals = _in_all([{**result.strategies, **result.signals} for result in results])
     summary["signal"], curves.columns["signal"] = measure_signals(found, signals, results[0].pre_test)
+    summary["baselines"] = _baselines(curves, rules.result(), results[0].band_horizon) | summary["baselines"]
     summary = with_warnings(summary, find_warnings(found, summary))
     return Evidence(diagnose(settings, strict(summary)), pd.DataFrame(curves.columns), trial)
 
@@ -187,7 +191,8 @@ def _above_benchmark(found: Findings, benchmark: float) -> Summary:
 
 
 @progress.task("Trading the baselines")
-def _baselines(curves: _Curves, results: Sequence[FoldResult]) -> dict[str, Baseline]:
+def _trade_baselines(results: Sequence[FoldResult]) -> dict[str, list[tuple[Earnings, Floats]]]:
+    """Each one's earnings in each fold, and the part of them that is drift."""
     backtests = [result.baseline_backtest or result.backtest for result in results]
     rules = _in_all([result.strategies for result in results])
 
@@ -197,16 +202,22 @@ def _baselines(curves: _Curves, results: Sequence[FoldResult]) -> dict[str, Base
         traded = backtests[fold].brief(*baselines.as_a_rule(rules[name][fold]))
         return traded.earnings, beta_profit(backtests[fold], traded)
 
-    names, figures = ["buy_and_hold", *rules], dict[str, Baseline]()
-    figures["flat"] = {"net_return": 0.0, "sharpe": 0.0, "max_drawdown": 0.0, "trades": 0}
+    names = ["buy_and_hold", *rules]
     each = iter(baselines.in_parallel(trade, backtests, *zip(*product(names, range(len(results))), strict=True)))
-    for name in names:
-        ledgers, drift = zip(*islice(each, len(results)), strict=True)
+    return {name: list(islice(each, len(results))) for name in names}
+
+
+def _baselines(
+    curves: _Curves, traded: Mapping[str, Sequence[tuple[Earnings, Floats]]], horizon: int | None
+) -> dict[str, Baseline]:
+    figures: dict[str, Baseline] = {"flat": {"net_return": 0.0, "sharpe": 0.0, "max_drawdown": 0.0, "trades": 0}}
+    for name, folds in traded.items():
+        ledgers, drift = zip(*folds, strict=True)
         figures[name] = {**curves.add_ledgers(name, ledgers)}
-        if name in rules:
+        if name != "buy_and_hold":
             figures[name]["t_statistic"] = after_costs(join(own.net for own in ledgers), join(drift), curves.periods)
         if name.endswith("_band"):
-            figures[name]["horizon"] = results[0].band_horizon
+            figures[name]["horizon"] = horizon
     return figures
 
 

@@ -15,7 +15,7 @@ from foxhunt.market.backtest import Backtest, as_given, beyond_impact
 from foxhunt.market.ledger import COSTS, Ledger, Traded
 from foxhunt.market.portfolio import AnyBacktest, PortfolioBacktest
 
-_LONG = 2**18
+LONG = 2**18
 _ROWS_AT_ONCE = 2**23
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 def in_parallel(function: Callable[..., T], backtests: Sequence[AnyBacktest], *arguments: Iterable[Any]) -> list[T]:
     """`parallel_map` of work on such `backtests`, with fewer threads where it would not all fit in memory."""
-    if any(len(backtest.rows) > _LONG for backtest in backtests):
+    if any(len(backtest.rows) > LONG for backtest in backtests):
         return list(map(function, *arguments))
     room = _ROWS_AT_ONCE // max(len(backtest.data_rows) for backtest in backtests)
     return parallel_map(function, *arguments, threads=min(max(room, 1), cpu_cores()))

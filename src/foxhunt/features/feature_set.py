@@ -11,7 +11,7 @@ import numpy as np
 
 from foxhunt.core import progress
 from foxhunt.core.arrays import gathered, in_chunks, pick, scattered, zeros_of
-from foxhunt.core.devices import Device, exact_on_host
+from foxhunt.core.devices import Device, exact_on_host, host, tuned
 from foxhunt.core.errors import DataError
 from foxhunt.data.categories import commonest, indicator_name, with_indicators
 from foxhunt.data.hours import day_start, trading_hours, typical_step
@@ -196,9 +196,11 @@ class Features(FeatureSpec):
         each = [self.columns(series) | {"clock": self._clock(series)} for series in pool.series]
         columns = {name: join(one[name] for one in each) for name in each[0]}
 
+        scan = tuned(_scan, host(), 1, plain_sums=True)
+
         def chunk(state: BlockState, rows: Ints) -> tuple[BlockState, Observation]:
             count_up(len(rows))
-            return _scan(self, state, {"time": pool.time[rows]} | {name: own[rows] for name, own in columns.items()})
+            return scan(self, state, {"time": pool.time[rows]} | {name: own[rows] for name, own in columns.items()})
 
         with exact_on_host(), progress.task("Computing the features", len(pool.time)) as count_up:
             if self.kind == "portfolio":
@@ -215,7 +217,7 @@ class Features(FeatureSpec):
                 rows = {"time": time, "present": grid >= 0} | {
                     name: gathered(grid, own) for name, own in columns.items()
                 }
-                state, observed = _scan(self, state, rows, labels)
+                state, observed = tuned(_scan, host(), 1)(self, state, rows, labels)
                 count_up(len(time))
                 yield grid, observed
 
@@ -228,6 +230,5 @@ def _users(each: Sequence[Series], train: Sequence[range]) -> dict[str, Any]:
     return {"extra": (*each[0].extra, *map(indicator_name, kept)), "categories": kept}
 
 
-@partial(jax.jit, static_argnums=0)
 def _scan(features: Features, state: BlockState, rows: Row, fixed: Row | None = None) -> tuple[BlockState, Observation]:
     return jax.lax.scan(lambda state, row: features.step(state, row | (fixed or {})), state, rows)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from foxhunt.core.arrays import carried, gathered, in_chunks
-from foxhunt.core.devices import exact_on_host
+from foxhunt.core.devices import exact_on_host, host, tuned
 from foxhunt.core.threads import cached_in_turn, in_turn
 from foxhunt.data.panel import Panel
 from foxhunt.data.pool import Pool, join, rows_of
@@ -212,7 +212,9 @@ class PortfolioBacktest:
 
         def chunk(_: None, index: Ints) -> tuple[None, Array]:
             own = jax.tree.map(partial(gathered, self.portfolio.pool.instrument[rows[index]]), terms)
-            return None, _touch_costs(self.rules, own, jax.tree.map(partial(gathered, rows[index]), bars))
+            return None, tuned(_touch_costs, host(), 1)(
+                self.rules, own, jax.tree.map(partial(gathered, rows[index]), bars)
+            )
 
         with exact_on_host():
             return np.asarray(in_chunks(chunk, None, len(rows), _CHUNK)[1])
@@ -308,6 +310,7 @@ class PortfolioBacktest:
         shift = np.zeros(len(portfolio.venues), np.int64)
         shift[list(self.parts)] = self.layout.starts - rows[self.layout.starts]
         answers, profits, instruments = np.empty((len(rows) + 1, 4)), [], stacked(portfolio.instruments)
+        scan = tuned(_scan, host(), 3)
         with exact_on_host():
             account = self.opening or portfolio_account.new_account(self.rules, len(portfolio.venues))
             for time, grid in portfolio.pool.grids(self.rows):
@@ -315,7 +318,7 @@ class PortfolioBacktest:
                 at, now = np.where(present, grid + shift, -1), jax.tree.map(partial(gathered, grid), bars)
                 now = now._replace(present=present, volatility=sizer.volatility(now.volatility))
                 inputs = (time, wall_clock(time, self.data.zone), now, jax.tree.map(partial(gathered, at), signals))
-                account, (out, profit) = _scan(self.rules, policy, on_paper, instruments, account, inputs, sizer)
+                account, (out, profit) = scan(self.rules, policy, on_paper, instruments, account, inputs, sizer)
                 answers[at] = out
                 profits.append(np.asarray(profit))
         return account, answers[:-1], np.concatenate(profits)[: len(self.rows)]
@@ -355,13 +358,11 @@ def _arriving(leg: Backtest, target: Floats, held: Floats, order: Floats) -> Out
     return Outcomes(target, rest, arrival, arrival, filled, np.abs(filled)[:, None], units, held_up)
 
 
-@partial(jax.jit, static_argnums=0)
 def _touch_costs(rules: TradingRules, instruments: Instrument, bars: MomentBars) -> Array:
     seen = portfolio_account.market_rows(rules, instruments, jnp.zeros(()), bars).seen
     return jax.vmap(expected_offers)(instruments, seen).cost[..., 0]
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
 def _scan(
     rules: TradingRules,
     policy: Chooser,

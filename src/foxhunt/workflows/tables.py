@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from foxhunt.core.threads import in_turn
+from foxhunt.core.threads import in_turn, parallel_map
 from foxhunt.data.panel import Panel
 from foxhunt.data.pool import Pool, join, rows_of
 from foxhunt.data.series import Ints, stamps
@@ -73,7 +73,9 @@ def fill_table(backtest: AnyBacktest, ledger: Ledger) -> pd.DataFrame:
             fills["price"] += given.price[quoted] - given.unadjusted[quoted]
         each.append(fills | {"row": pool.starts[number] + fills["row"], "contract": fills["contract"] + len(contracts)})
         contracts += given.contracts
-    order = np.argsort(pool.moment[rows := join(own["row"] for own in each)], kind="stable")
+    order = np.argsort(
+        pool.moment[rows := join(own["row"] for own in each)].astype(np.min_scalar_type(len(pool.time))), kind="stable"
+    )
     columns = {name: join(own[name] for own in each)[order] for name in each[0]} | {"row": pool.moment[rows[order]]}
     table, instrument = fill_frame(columns, contracts, pool.data.zone), pool.instrument[rows[order]]
     table.insert(2, "symbol", pd.array(pool.symbols, dtype="str")[instrument])
@@ -81,7 +83,11 @@ def fill_table(backtest: AnyBacktest, ledger: Ledger) -> pd.DataFrame:
 
 
 def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
-    return table.sort_values("row", kind="stable", ignore_index=True) if "symbol" in table else table
+    if "symbol" not in table:
+        return table
+    order = np.argsort(table.row.to_numpy(np.min_scalar_type(table.row.max())), kind="stable")
+    columns = parallel_map(lambda name: table[name].array.take(order), table)
+    return pd.DataFrame(dict(zip(table, columns, strict=True)), copy=False)
 
 
 def by_instrument(table: pd.DataFrame, pool: Pool) -> pd.DataFrame:

@@ -9,7 +9,9 @@ import numpy as np
 
 from foxhunt.config import Config
 from foxhunt.config.scope import Scope, Work, idle_notes
+from foxhunt.core.threads import in_the_background
 from foxhunt.data.describe import fingerprint
+from foxhunt.data.health.summary import health
 from foxhunt.data.panel import Data
 from foxhunt.data.views import head
 from foxhunt.evidence.leaks import Leak
@@ -66,6 +68,7 @@ def execute_judge(
     with single_threaded_algebra():
         candidate = asked.fit(data)
         job, scope = candidate.job, Scope.of(config, candidate.work, data)
+        in_the_background(health, job.data)  # The verdict finds the results cached.
         tested = list(map(Tester(config, job.market, candidate.latest).test, candidate.fitted, job.folds))
         settings = trial_settings(scope, fingerprint(job.data), study.knows, **identity or candidate.identity)
         key = study.begin(job.data, settings, folder.name)
