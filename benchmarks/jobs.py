@@ -1,9 +1,9 @@
 """Whole jobs, from the command to the report: with nothing compiled beforehand, and again with all of it kept.
 
-    python benchmarks/jobs.py [--jobs quick nq futures book] [--data DATA] [--beside SRC] [--repeats N]
+    python benchmarks/jobs.py [--jobs quick nq futures csi300 book] [--data DATA] [--beside SRC] [--repeats N]
 
 SRC is the `src` folder of another commit, as `git archive COMMIT src | tar -x -C FOLDER` makes it. The two take turns,
-and each line gives the median time and the highest peak of the host's memory. `nq` and `futures` need DATA.
+and each line gives the median time and the highest peak of the host's memory. The real markets need DATA.
 `book` is there for its memory, and runs only with nothing compiled.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 import portfolios
+import ranking
 import real
 from commands import measure
 
@@ -27,6 +28,13 @@ def flags(job, data, folder):
     if job == "nq":
         files, costs = real.MARKETS[job]
         return [data / files, "--preset", "full", *costs.split()]
+    if job == "csi300":
+        options = ranking.CHINA.items()
+        return [
+            data / "wide/csi300-daily.parquet",
+            "--portfolio",
+            *(f"--{k.replace('_', '-')}={v}" for k, v in options),
+        ]
     if job == "futures":
         return [*(word.format(data / "panels") for word in portfolios.MARKETS[job].split()), "--portfolio"]
     market, own = SIMULATED[job]
@@ -49,14 +57,14 @@ def timings(job, arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--jobs", nargs="+", choices=[*SIMULATED, "nq", "futures"], default=["quick"])
+    parser.add_argument("--jobs", nargs="+", choices=[*SIMULATED, "nq", "futures", "csi300"], default=["quick"])
     parser.add_argument("--data", type=Path)
     parser.add_argument("--beside", type=Path)
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
     if not arguments.data and set(arguments.jobs) - set(SIMULATED):
-        parser.error("nq and futures need --data")
+        parser.error("the real markets need --data")
     for job in arguments.jobs:
         table = pd.DataFrame(timings(job, arguments)).groupby(["job", "source", "compiled before"], sort=False)
         print(table.agg({"seconds": "median", "GB": "max"}).round(1).to_string(), flush=True)

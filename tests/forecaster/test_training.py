@@ -18,6 +18,7 @@ from foxhunt.features.feature_set import Features
 from foxhunt.forecaster import ensemble as forecaster
 from foxhunt.forecaster.batches import gather, held_out, training_rows
 from foxhunt.forecaster.controllers import NEVER
+from foxhunt.forecaster.learner import ForecastLearner
 from foxhunt.forecaster.network import elapsed
 from foxhunt.forecaster.phases import REASONS
 from foxhunt.forecaster.settings import ForecasterSettings
@@ -309,3 +310,20 @@ def test_any_count_of_horizons_traces_with_every_switch_off(horizons):
     member = only(members)
     health = jax.eval_shape(lambda *given: learner.epoch(learner.start(*given), *given)[1], member, data)
     assert health["validation_skill"].shape == health["tau"].shape[:1] == (len(horizons),)
+
+
+@pytest.mark.parametrize(
+    ("changes", "stops"),
+    [
+        ({}, True),
+        ({"phase": [1, 2, 2, 2]}, False),
+        ({"stalled_epochs": [9, 9, 3, 4]}, False),
+        ({"validation_skill": [[-1, -1]] * 2 + [[2, -9], [-1, -9]]}, False),
+    ],
+)
+def test_training_stops_early_only_if_every_fold_has_long_had_no_skill_at_any_horizon(changes, stops):
+    health = {"phase": [2] * 4, "stalled_epochs": [9, 9, 3, 5], "validation_skill": [[-1, -1]] * 3 + [[0.5, -1]]}
+    health = {name: np.array(values) for name, values in (health | changes).items()}
+    for allowed in (True, False):
+        learner = ForecastLearner(ForecasterSettings(members=2, epochs=16, stop_early=allowed), "scan", 16, None)
+        assert learner.is_finished(health) == (stops and allowed)

@@ -241,6 +241,9 @@ HABITS = {
     "a rare flag": lambda rng: rng.random(8000) < 0.01,
     "blank at night": lambda rng: np.where(np.arange(8000) % 288 < 80, rng.normal(size=8000), np.nan),
     "constant": lambda rng: np.ones(8000),
+    "new once a day, but for rounding": lambda rng: (
+        rng.normal(size=8000 // 288).repeat(288) * (1 + rng.integers(2, size=8000 // 288 * 288) * 2.0**-52)
+    ),
 }
 
 

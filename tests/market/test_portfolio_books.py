@@ -15,9 +15,12 @@ from markets import bars, cash_of, classic_rules, with_stale_bars
 from foxhunt.core.devices import exact_on_host
 from foxhunt.data.panel import Spec
 from foxhunt.data.series import DAY
+from foxhunt.evidence.baselines import one_row_late
 from foxhunt.market import portfolio_account
 from foxhunt.market.backtest import Backtest, as_given
 from foxhunt.market.instrument import stacked
+from foxhunt.market.portfolio import PortfolioBacktest
+from foxhunt.market.sizing import FixedLots
 from foxhunt.market.venue import Venue
 from foxhunt.workflows.tables import fill_table
 
@@ -211,3 +214,13 @@ def test_no_instruments_future_changes_an_earlier_order_or_baseline(changed, cut
     (before, then), (after, otherwise) = decided(panel), decided(replace(panel, series=tuple(series)))
     np.testing.assert_array_equal(before, after)
     assert not np.array_equal(then, otherwise)
+
+
+def test_one_row_late_an_order_sets_out_when_it_would_have_filled():
+    volume = np.array([5, 6, 7, 0, 8, 9, 5, 6.0])
+    prices = np.array([100, 101, 103, 103, 106, 110, 115, 121.0])
+    portfolio = portfolio_of(panel_of([bars(prices, prices, np.arange(8) * DAY, volume)]))
+    backtest = PortfolioBacktest(portfolio, range(8), np.ones(8), FixedLots(1.0))
+    ledger = backtest.trade(as_given, (np.array([0, 0, 1, 1, 1, 1, 1, 1.0]), np.zeros(8, bool)))
+    assert ledger.net.sum() * CAPITAL == pytest.approx(121 - 106)
+    assert one_row_late(backtest, ledger).net.sum() * CAPITAL == pytest.approx(121 - 110)

@@ -46,6 +46,13 @@ PORTFOLIO = TRUSTING | {
     "market": TINY["market"] | {"capital": 1e7, "carry_rate": 0.01},
     "risk": {"max_leverage": 2.0, "max_weight": 0.6},
 }
+STOCKS = TRUSTING | {
+    "split": {"folds": 1, "test_fraction": 0.1},
+    "data": {"portfolio": True, "instruments": "groups.csv", "signals": ["value"]},
+    "forecaster": TRUSTING["forecaster"] | {"ranking_channels": 16, "ranking_steps": 200, "epochs": 1},
+    "market": TINY["market"] | {"capital": 1e6, "quantity_step": 1},
+    "risk": {"neutral": ["beta", "group"], "max_weight": 0.4},
+}
 TABLES = {"fx": "fx.parquet", "join": "survey.parquet"}
 QUEUE = TINY | {
     "split": {"folds": 1, "test_fraction": 0.06},
@@ -63,14 +70,18 @@ def save(table, name):
 
 
 def sessions(days=100):
-    """Five-minute bars whose moves follow a product of two columns, a category and a joined table."""
+    """Five-minute bars whose moves follow a product of two columns, a category, a joined table and a long lag."""
     rng, rows = np.random.default_rng(0), 78 * days
     dates = pd.bdate_range("2023-11-13", periods=days).to_numpy()
     stamps = (dates[:, None] + pd.to_timedelta(570 + 5 * np.arange(78), "min").to_numpy()).ravel()
     a, b, flow, mood, hidden = slow(rng, (5, rows), 0.97).round(1)
     known = np.roll(flow[::3].repeat(3), 2)
     drift = 0.25 * a * b + 0.25 * known * (mood > 0) + 0.3 * hidden
-    close = np.round(100 + 0.1 * np.cumsum(np.roll(drift, 2) + rng.standard_normal(rows)), 2) + 100
+    noise = rng.standard_normal(rows)
+    drift += 0.15 * np.roll(np.convolve(noise, np.ones(4))[:rows], 6) - 0.1 * np.roll(
+        np.convolve(noise, np.ones(8))[:rows], 14
+    )
+    close = np.round(100 + 0.1 * np.cumsum(np.roll(drift, 2) + noise), 2) + 300
     opened = np.round(np.append(close[0], close[:-1]) + rng.integers(-2, 3, rows) / 100, 2)
     table = pd.DataFrame({"time": stamps, "open": opened, "close": close, "a": a, "b": b})
     table["high"] = np.round(np.maximum(opened, close) + rng.integers(0, 8, rows) / 100, 2)
@@ -100,12 +111,36 @@ def portfolio(days=1300):
     return save(table.sort_values(["time", "symbol"], ignore_index=True), "data.parquet")
 
 
-def record_agent(steps, history, ready, more=0, **tables):
+def stocks(days=620):
+    """Bars of 22 shares in groups, with dividends, a split, a changing membership, borrowing fees and a signal."""
+    rng = np.random.default_rng(0)
+    table = foxhunt.simulate(instruments=22, rows=days, edge="reversal", strength=0.15).drop(columns="asset_class")
+    day, number = table.groupby("symbol").cumcount(), pd.factorize(table.symbol)[0]
+    factor = 1.004 ** ((days - day + 9 * number) // 63) * np.where((number == 3) & (day < days - 40), 2, 1)
+    opened = table.groupby("symbol").close.shift().fillna(table.close) * np.exp(rng.normal(0, 0.004, len(table)))
+    ranges = {"high": np.maximum(opened, table.close) * 1.003, "low": np.minimum(opened, table.close) * 0.997}
+    raw = (pd.DataFrame({"open": opened, **ranges, "close": table.close}).mul(factor, axis=0)).round(2)
+    table = table.assign(**raw, adj_close=(raw.close / factor).round(5), volume=(table.volume // 1000).astype(int))
+    table["member"] = ~((number == 5) & (day > days - 30)) & ~((number == 6) & (day < days - 50))
+    table["borrow_rate"] = np.where(number % 7 == 0, 0.08, 0.005)
+    table["value"] = -table.groupby("symbol").adj_close.pct_change(3).round(3) + rng.normal(0, 0.02, len(table)).round(
+        3
+    )
+    table["weight"] = np.sign(table.groupby("symbol").adj_close.pct_change(20).fillna(0)) * 0.08
+    groups = pd.DataFrame({"symbol": table.symbol.unique()})
+    groups.assign(asset_class=np.where(groups.index % 2, "Banks", "Mines")).to_csv("groups.csv", index=False)
+    index = 100 * (1 + table.groupby("symbol").adj_close.pct_change().groupby(table.time).mean().fillna(0)).cumprod()
+    save(index.round(3).rename("close").reset_index(), "index.parquet")
+    return save(table.sort_values(["time", "symbol"], ignore_index=True), "data.parquet")
+
+
+def record_agent(steps, history, ready, more=0, run="run", **tables):
     """Save a state after the first decision that is `ready`, once 20 steps are past, and keep all later answers.
 
     With `more`, every so many of the later such decisions are saved too, under their row's number.
     """
-    agent, answers, saved, count = foxhunt.Agent("run", **tables), [], False, 0
+    agent, answers, saved, count = foxhunt.Agent(run, **tables), [], False, 0
+    prefix = "" if run == "run" else f"{run}-"
     agent.warm_up(history)
     for number, (row, given) in enumerate(steps):
         decisions = agent.step(given)
@@ -118,8 +153,8 @@ def record_agent(steps, history, ready, more=0, **tables):
             if more and chosen and count % more == 0:
                 agent.save(f"{row}.state")
         elif saved := number >= 20 and any(map(ready, decisions.values())):
-            agent.save("agent.state")
-    save(pd.DataFrame(answers), "answers.parquet")
+            agent.save(f"{prefix}agent.state")
+    save(pd.DataFrame(answers), f"{prefix}answers.parquet")
 
 
 def is_trading(decision):
@@ -174,7 +209,21 @@ def record_queue():
     record_agent(rows_of(data[-800:]), data[:-800], lambda decision: decision.keep and decision.position, more=10)
 
 
-MARKETS = {"sessions": record_sessions, "portfolio": record_portfolio, "queue": record_queue}
+def record_stocks():
+    """Ranking networks with a signal under the optimiser, a rule against an index, a ridge, and a column of weights."""
+    data, shared = stocks(), {key: STOCKS[key] for key in ("split", "market", "evidence")}
+    foxhunt.run("data.parquet", "run", config=STOCKS)
+    judged = {"config": shared, "portfolio": True}
+    foxhunt.judge("data.parquet", "trend", rule="trend", long_only=True, benchmark="index.parquet", **judged)
+    foxhunt.judge("data.parquet", "ridge", rule="ridge", **judged)
+    dates = data.time.unique()
+    foxhunt.judge("data.parquet", "column", positions="weight", test_from=dates[-60], **judged)
+    moments = [(rows.index[0], rows) for _, rows in data[data.time >= dates[-45]].groupby("time")]
+    for run in ("run", "ridge", "column"):
+        record_agent(moments, data[data.time < dates[-45]], is_trading, run=run)
+
+
+MARKETS = {"sessions": record_sessions, "portfolio": record_portfolio, "queue": record_queue, "stocks": record_stocks}
 
 if __name__ == "__main__":
     released, version = Path(__file__).resolve().parent / "released", int(sys.argv[1])

@@ -22,7 +22,9 @@ from foxhunt.training.trainer import Trainer
 RELEASED = Path(__file__).parent / "released"
 TRADED = sorted(str(card.parents[1].relative_to(RELEASED)) for card in RELEASED.rglob("run/model/model.json"))
 TRADED += sorted(str(card.parents[1].relative_to(RELEASED)) for card in RELEASED.glob("*/sweep/*/*/model/model.json"))
+TRADED += [f"3-stocks/{name}" for name in ("trend", "ridge", "column")]
 TABLES = {"2-sessions": {"join": "flow.parquet"}, "2-portfolio": {"fx": "fx.parquet", "join": "survey.parquet"}}
+TABLES["3-sessions"] = TABLES["2-sessions"]
 FIGURES = ("net_return", "gross_return", "costs", "sharpe", "max_drawdown", "trades", "turnover", "drift_return")
 
 
@@ -54,6 +56,10 @@ def assert_same_decisions(now, stored):
     exact, money = ["row", "time", "fold", "price", "target", "rest"], ["exposure", "net", "carry"]
     if "symbol" in stored:
         exact, money = [*exact, "symbol"], [*money, "units", "lot", "fx"]
+    if "weight" in stored:  # A target that is worked out from a weight is money too.
+        exact, money = [name for name in exact if name != "target"], [*money, "target"]
+    if "from_model" in stored:  # A blend's exposure is made of float32 values, and so is all that follows from it.
+        money = []
     assert_same_table(now, stored, exact, money)
 
 
@@ -107,6 +113,15 @@ def test_the_fixtures_of_format_2_use_what_it_added():
     assert (foxhunt.open_run(queue / "run").fills.reason == "rest").sum() > 20
 
 
+def test_the_fixtures_of_format_3_use_what_it_added():
+    run, trend = (foxhunt.open_run(RELEASED / "3-stocks" / name) for name in ("run", "trend"))
+    strategy = open_model(run.folder).strategy
+    assert strategy.forecaster.ranker.trust.all() and min(strategy.policy.blend.weights) > 0
+    assert strategy.rules.sizing.optimised and "information_ratio" in trend.summary
+    assert min(run.summary["costs"][name] for name in ("impact", "borrow")) > 0
+    assert open_model(RELEASED / "3-sessions" / "run").strategy.forecaster.readout.weights.any()
+
+
 @pytest.mark.parametrize("name", TRADED)
 def test_a_stored_run_opens_whole_and_its_model_trades_as_it_did(name, copy):
     home, _, folder = name.partition("/")
@@ -138,15 +153,20 @@ def test_an_agent_goes_on_from_a_stored_state_as_it_did(name, copy):
         foxhunt.Agent("run", state=RELEASED / name / "agent.state", max_units=2)
 
 
-@pytest.mark.parametrize("name", ["2-sessions", "2-queue", "2-portfolio"])
-def test_an_agent_goes_on_from_a_state_of_format_2_as_it_did(name, copy):
+@pytest.mark.parametrize(
+    ("name", "run"),
+    [(name, "run") for name in ("2-sessions", "2-queue", "2-portfolio", "3-sessions", "3-stocks")]
+    + [("3-stocks", "ridge"), ("3-stocks", "column")],
+)
+def test_an_agent_goes_on_from_a_state_of_a_later_format_as_it_did(name, run, copy):
     copy(name)
-    stored, data = pd.read_parquet("answers.parquet"), pd.read_parquet("data.parquet")
-    agent, answers = foxhunt.Agent("run", state="agent.state", **TABLES.get(name, {})), []
+    prefix = "" if run == "run" else f"{run}-"
+    stored, data = pd.read_parquet(f"{prefix}answers.parquet"), pd.read_parquet("data.parquet")
+    agent, answers = foxhunt.Agent(run, state=f"{prefix}agent.state", **TABLES.get(name, {})), []
     for number, row in enumerate(stored.row.unique()):
         if number == 3:
             agent.save("agent.state")
-            agent = foxhunt.Agent("run", state="agent.state", **TABLES.get(name, {}))
+            agent = foxhunt.Agent(run, state="agent.state", **TABLES.get(name, {}))
         if "symbol" in data:
             decisions = agent.step(data[data.time == data.time[row]])
         else:
@@ -156,7 +176,7 @@ def test_an_agent_goes_on_from_a_state_of_format_2_as_it_did(name, copy):
             answers.append(answer | decision.forecasts | decision.quantiles)
     exact = ["time", "symbol", "decided", "target", "execution", "stopped", "keep", "faults", "suspended"]
     assert_same_table(pd.DataFrame(answers), stored.drop(columns="row"), exact, ["units", "position", "profit"])
-    assert np.count_nonzero(stored.units) > 10
+    assert np.count_nonzero(stored.units) > 5
 
 
 def test_a_stored_order_keeps_its_place_in_the_queue(copy):

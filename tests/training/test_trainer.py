@@ -15,10 +15,10 @@ from markets import TINY, tiny_bars
 
 import foxhunt
 from foxhunt.core.errors import ConfigError, DataError, TrainingError
-from foxhunt.training import trainer as training
+from foxhunt.training import compilation
 from foxhunt.training.compilation import Placement
 from foxhunt.training.splits import SplitSettings, refit_fold, walk_forward
-from foxhunt.training.trainer import Trainer, Watcher
+from foxhunt.training.trainer import Restored, Trainer, Watcher
 
 TWO = np.float32([2, 0, 0])
 
@@ -62,15 +62,59 @@ def test_a_value_that_is_not_finite_is_named_and_never_saved():
     assert saver.saved == (2, [5, 1])
 
 
-def test_a_foreseen_stage_is_compiled_once_and_at_once(monkeypatch):
-    compiled, original = [], training.compile_programs
-    monkeypatch.setattr(training, "compile_programs", lambda *given: compiled.append(given[0]) or original(*given))
-    trainer, members = Trainer(jax.local_devices()[:1]), np.array([9, 8])
-    trainer.precompile(Countdown(2), members * 0, TWO * 0)
-    trainer.train("forecaster", Countdown(1), members, TWO)
-    assert compiled == [Countdown(2), Countdown(1)]
-    assert trainer.train("trader", Countdown(2), members, TWO).tolist() == [5, 4]
-    assert len(compiled) == 2
+TRACED = []
+
+
+@dataclass(frozen=True)
+class Noted(Countdown):
+    def epoch(self, state, member, data):
+        TRACED.append(self.epochs)
+        return super().epoch(state, member, data)
+
+
+def test_a_stage_is_traced_once_and_a_later_process_finds_that_trace(tmp_path):
+    trainer, members, before = Trainer(jax.local_devices()[:1]), np.array([9, 8]), jax.config.jax_compilation_cache_dir
+
+    def afresh(learner, data=TWO):
+        compilation._compiled.cache_clear()
+        return trainer.train("trader", learner, members, data).tolist()
+
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    try:
+        trainer.precompile(Noted(2), members * 0, TWO * 0)
+        assert TRACED == [2]
+        assert trainer.train("trader", Noted(2), members, TWO).tolist() == afresh(Noted(2)) == [5, 4]
+        assert TRACED == [2]
+        (kept,) = tmp_path.glob("traced-*")
+        kept.write_bytes(kept.read_bytes()[:-9])
+        assert afresh(Noted(2)) == afresh(Noted(2), np.float32([2, 0, 0, 0, 0])) == [5, 4]
+        assert afresh(Noted(1)) == [7, 6]
+        assert TRACED == [2, 2, 2, 1], "a damaged file, other shapes and another learner are traced anew"
+    finally:
+        jax.config.update("jax_compilation_cache_dir", before)
+
+
+@dataclass(frozen=True)
+class Impatient(Countdown):
+    def is_finished(self, health):
+        return health["loss"].max() < 3
+
+
+class Keeper(Watcher):
+    kept = None
+
+    def restore(self, stage, like):
+        return self.kept
+
+    def epoch(self, stage, done, epochs, health, group, states):
+        self.kept = Restored(done, group, states(), finished=done == epochs)
+
+
+def test_a_stage_that_stops_early_is_saved_as_finished():
+    trainer = Trainer(jax.local_devices()[:1], Keeper())
+    for _ in range(2):
+        assert trainer.train("trader", Impatient(5), np.array([12, 11]), TWO).tolist() == [8, 7]
+        assert trainer.watcher.kept.epochs == 2
 
 
 @pytest.mark.parametrize(("rows", "padded"), [(1, 1), (3000, 4096), (4096, 4096), (2**19 + 1, 3 * 2**18)])

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
-_MOST_FOR_SLICES = 3
+_MOST_FOR_SLICES = 4
 """Folds run side by side too, and more threads would only wait for the interpreter's lock."""
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from foxhunt.core.caching import remembered
 from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.real_prices import as_traded
 from foxhunt.data.series import DAY, Floats, Ints, Series
@@ -62,6 +63,7 @@ class Pool:
     def joined(self, column: Callable[[Series], np.ndarray]) -> np.ndarray:
         return join(map(column, self.series))
 
+    @remembered
     def parts(self, moments: range) -> list[range]:
         """Each instrument's rows at these moments. One that has none gets an empty range among its own rows."""
         return self._within(np.column_stack([self.starts[:-1], self.starts[1:]]), moments)
@@ -78,6 +80,7 @@ class Pool:
         edges = np.union1d(self.starts, 1 + np.flatnonzero(np.diff(self.member)))
         return np.column_stack([edges[:-1], edges[1:]])[self.member[edges[:-1]]]
 
+    @remembered
     def spells(self, moments: range) -> list[range]:
         """The rows of each of `spell_bounds` at these moments: all that may be learned from."""
         return self._within(self.spell_bounds, moments)
@@ -108,7 +111,7 @@ class Pool:
     @cached_property
     def _in_time(self) -> tuple[Ints, Ints]:
         """All rows `by_time`, and where each moment begins among them."""
-        return self.by_time([range(len(self))]), np.append(0, np.cumsum(np.bincount(self.moment)))
+        return self.by_time([range(len(self))]).astype(np.int32), np.append(0, np.cumsum(np.bincount(self.moment)))
 
 
 def rows_of(parts: Iterable[range], short_by: int = 0) -> Ints:

@@ -98,7 +98,8 @@ def assess(
     trial = Trial.of(summary["verdict"], summary["net_return"], edges, found.periods.sums(record.excess))
     summary |= _uncertainty(settings, found, [trial, *rivals], rng)
     summary |= {
-        "baselines": _random(curves, settings, found, rng),
+        "baselines": _baselines(curves, rules.result(), results[0].band_horizon)
+        | _random(curves, settings, found, rng),
         "stress": {
             "doubled_costs": curves.add("doubled_costs", join(map(baselines.doubled_costs, record.ledgers))),
             "one_row_late": curves.add("one_row_late", found.late),
@@ -133,7 +134,6 @@ def assess(
         summary["resting"] = resting
     signals = _in_all([{**result.strategies, **result.signals} for result in results])
     summary["signal"], curves.columns["signal"] = measure_signals(found, signals, results[0].pre_test)
-    summary["baselines"] = _baselines(curves, rules.result(), results[0].band_horizon) | summary["baselines"]
     summary = with_warnings(summary, find_warnings(found, summary))
     return Evidence(diagnose(settings, strict(summary)), pd.DataFrame(curves.columns), trial)
 

@@ -16,7 +16,7 @@ from foxhunt.market.ledger import COSTS, Ledger, Traded
 from foxhunt.market.portfolio import AnyBacktest, PortfolioBacktest
 
 LONG = 2**18
-_ROWS_AT_ONCE = 2**23
+_ROWS_AT_ONCE, _MOST_THREADS = 2**22, 6
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def in_parallel(function: Callable[..., T], backtests: Sequence[AnyBacktest], *a
     if any(len(backtest.rows) > LONG for backtest in backtests):
         return list(map(function, *arguments))
     room = _ROWS_AT_ONCE // max(len(backtest.data_rows) for backtest in backtests)
-    return parallel_map(function, *arguments, threads=min(max(room, 1), cpu_cores()))
+    return parallel_map(function, *arguments, threads=min(max(room, 2), _MOST_THREADS, cpu_cores()))
 
 
 def as_a_rule(target: Floats) -> tuple[Chooser, tuple[Floats, np.ndarray]]:

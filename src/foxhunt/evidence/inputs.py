@@ -11,6 +11,7 @@ from scipy import special
 
 from foxhunt.core.text import strict
 from foxhunt.data.series import Floats, Ints
+from foxhunt.evidence.baselines import in_parallel
 from foxhunt.evidence.gross import GrossReturns, in_blocks
 from foxhunt.evidence.settings import EvidenceSettings
 from foxhunt.evidence.signal import PreTestResult, before_the_test, in_proportion
@@ -106,16 +107,19 @@ def _each_alone(
     """`InputImportance.timing` and `InputImportance.products`, for families with these `members`."""
     moves, known = _in_volatilities(test, observed), observed.volatility[test.rows] > 0
     coming = [move - move.mean() for move in (test.layout.coming(moves, ahead) for ahead in horizons)]
-    x, timing, products = observed.x, [], []
-    for columns in members:
+    x = observed.x
+
+    def alone(columns: Ints) -> tuple[list[Floats], list[tuple[float, ...]]]:
         weights, forecast = fit.weights(columns)[columns].T, np.empty((len(horizons), len(known)))
         for chunk in (slice(first, first + _CHUNK) for first in range(0, len(known), _CHUNK)):
             forecast[:, chunk] = weights @ (x[np.ix_(test.rows[chunk], columns)] - fit.mean[columns]).T * known[chunk]
         # Overlapping outcomes are regrouped by the row that moved, which leaves sums that are unrelated on noise.
         held = (test.layout.trailing(own, ahead) for own, ahead in zip(forecast, horizons, strict=True))
-        timing.append([in_blocks(test.timing(position, moves)) for position in held])
+        timing = [in_blocks(test.timing(position, moves)) for position in held]
         pairs = zip((own - own.mean() for own in forecast), coming, strict=True)
-        products.append([(own @ move, own @ own, move @ move) for own, move in pairs])
+        return timing, [(own @ move, own @ own, move @ move) for own, move in pairs]
+
+    timing, products = zip(*in_parallel(alone, [test.backtest], members), strict=True)
     return np.array(timing), np.array(products)
 
 

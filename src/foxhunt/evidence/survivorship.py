@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from foxhunt.data.health.moves import correlation
 from foxhunt.data.pool import Pool, join
 from foxhunt.data.series import DAY, Floats, Series
 from foxhunt.evidence.record import TrackRecord
+from foxhunt.market.layout import Layout
 
 _YEAR, _GONE = 365.25 * DAY, 14 * DAY
 _USUAL_EXITS = 0.01
@@ -45,8 +45,9 @@ def small_tilt_profit(record: TrackRecord) -> Floats | None:
         return values - (np.bincount(instrument, values) / np.maximum(np.bincount(instrument), 1))[instrument]
 
     window = max(round(_LASTING * _YEAR * max(map(len, pool.series)) / (pool.time[-1] - pool.time[0])), 1)
-    tilt = pd.Series(relative(join(record.ordered))).groupby(instrument).rolling(window, 1).mean()
-    tilt = tilt.droplevel(0).sort_index().to_numpy()
+    order, tilt = np.argsort(instrument, kind="stable"), relative(join(record.ordered))
+    each = Layout(np.split(moment[order], np.flatnonzero(np.diff(instrument[order])) + 1), len(pool.time))
+    tilt[order] = each.trailing(tilt[order], window) / each.trailing(np.ones(len(rows)), window)
 
     log_price = np.log(pool.price.clip(1e-12))
     volume = pool.joined(lambda one: np.ones(len(one)) if not one.bars or one.bars.volume is None else one.bars.volume)

@@ -62,7 +62,8 @@ def fit_readout(taps: np.ndarray, banks: Sequence[Ints], left: Floats, horizons:
         return nothing
     x, move = taps[train.start : train.stop], left[train.start : train.stop]
     x, move = x - (mean := x.mean(0)), (move - move.mean()).astype(np.float32)
-    x *= (scale := inverse(x.std(0) * (x.std(0) > 1e-6)).astype(np.float32))
+    spread = np.sqrt(np.einsum("ij,ij->j", x, x, dtype=float) / len(x))
+    x *= (scale := inverse(spread * (spread > 1e-6)).astype(np.float32))
     parts = [slice(*bounds) for bounds in pairwise(len(x) * np.arange(_BLOCKS + 1) // _BLOCKS)]
     variance = float(np.mean(move**2))
     grams = np.array([x[part].T @ x[part] for part in parts], float) / variance

@@ -3,7 +3,7 @@
 The backtest of a portfolio and its live agent both run these steps as they stand.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import jax
@@ -68,6 +68,7 @@ class PortfolioAccount(NamedTuple):
     """As of each instrument's latest row, where the optimiser needs it."""
 
 
+@lru_cache(maxsize=8)
 def new_account(rules: TradingRules, count: int) -> PortfolioAccount:
     def shaped() -> PortfolioAccount:
         zeros, blank = jnp.zeros(count), jnp.zeros(count, jnp.float32)

@@ -93,7 +93,8 @@ class Trend:
 
         def part(values: Floats) -> Floats:
             known, size = ~np.isnan(values), abs(np.nan_to_num(values))
-            return _lots(values, *(np.cumsum(np.bincount(pool.moment, own))[pool.moment] for own in (size, known)), np)
+            total, count = (np.cumsum(np.bincount(pool.moment, own))[pool.moment] for own in (size, known))
+            return _lots(values, total, count, np)
 
         means = dict(zip(spans := set(_SPANS[:-1]), parallel_map(average, spans), strict=True))
         volatility = np.where(market.observed.volatility > 0, market.observed.volatility, np.nan)

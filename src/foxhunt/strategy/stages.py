@@ -134,7 +134,10 @@ class View(NamedTuple):
     def outlook(self, levels: tuple[float, ...], target: AnyArray, xp: ModuleType) -> AnyArray:
         """The disagreement, and then the quantiles of the return of `target`, in price units."""
         assert self.opinion is not None
-        quantiles = (between(levels, target, xp)[..., None] * self.opinion.quantiles).sum(-2)
+        weights, quantiles = between(levels, target, xp), self.opinion.quantiles
+        quantiles = (
+            np.einsum("rl,rlq->rq", weights, quantiles) if xp is np else (weights[..., None] * quantiles).sum(-2)
+        )
         return xp.concatenate([self.opinion.disagreement[..., None], quantiles], -1) * self.scale[..., None]
 
 

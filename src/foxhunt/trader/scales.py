@@ -88,7 +88,7 @@ def find_scales(training: TrainingRows, forgetting: float = 0.0) -> Scales:
     return Scales(*(np.asarray(value, np.float32) for value in scales))
 
 
-def _in_blocks(training: TrainingRows) -> tuple[Ints, Ints]:
+def _in_blocks(training: TrainingRows) -> tuple[np.ndarray, Ints]:
     """All rows in time order, and where each stretch of time begins that counts as one piece of evidence.
 
     Moves overlap when decisions are rows apart, and instruments share much of theirs.

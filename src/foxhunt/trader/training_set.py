@@ -7,12 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from foxhunt.core.arrays import in_chunks
 from foxhunt.core.errors import DataError
-from foxhunt.core.long_tables import device_of
-from foxhunt.core.threads import in_turn, parallel_map
+from foxhunt.core.long_tables import device_of, new_table
+from foxhunt.core.threads import cpu_cores, in_turn, map_slices, parallel_map
 from foxhunt.data.pool import join
-from foxhunt.data.series import Ints
 from foxhunt.features.feature import Observation
 from foxhunt.features.feature_set import Features
 from foxhunt.features.labels import direction_labels
@@ -45,14 +43,18 @@ class TrainingSet(NamedTuple):
         """Ready to train, with each fold's forecasts from row 0 to at least the end of its validation part."""
         count, *shape = self.data.forecasts.shape
 
-        def chunk(_: None, rows: Ints) -> tuple[None, np.ndarray]:
-            part = np.zeros((len(rows), *shape), np.float32)
-            for fold, own in enumerate(forecasts):
-                values = own[rows[0] : rows[-1] + 1]
-                part[: len(values), fold] = values
-            return None, part
+        def part(rows: slice) -> np.ndarray:
+            own = np.zeros((rows.stop - rows.start, *shape), np.float32)
+            for fold, values in enumerate(one[rows] for one in forecasts):
+                own[: len(values), fold] = values
+            return own
 
-        _, table = in_chunks(chunk, None, count, min(count, _CHUNK), device_of(self.data.features))
+        table = new_table(count, part(slice(0, 0)), device_of(self.data.features))
+        at_once = _CHUNK * cpu_cores()
+        for first in range(0, count, at_once):
+            rows = range(first, min(first + at_once, count))
+            for start, values in zip(rows[::_CHUNK], map_slices(part, rows, _CHUNK), strict=True):
+                table[start : start + len(values)] = values
         if isinstance(table, np.ndarray):
             forecasts = table.swapaxes(0, 1)  # type: ignore[assignment]
         scales = parallel_map(self._scales, range(len(forecasts)), forecasts, [forgetting] * len(forecasts))

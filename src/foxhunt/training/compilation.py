@@ -6,7 +6,6 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
@@ -17,7 +16,7 @@ from foxhunt.training.traces import traced
 
 Health = dict[str, Any]
 
-_ALIGNMENT, _LARGE = 64, 2**28
+_ALIGNMENT, _LARGE, _PIECE = 64, 2**27, 2**16
 
 
 class Learner(Protocol):
@@ -76,12 +75,14 @@ class Placement(NamedTuple):
         """`data` as the programs take it: padded, so that data of about the same length shares them."""
 
         def one(rows: np.ndarray | DeviceTable) -> jax.Array:
+            if isinstance(rows, np.ndarray) and rows.nbytes > _LARGE and self.devices[0].platform != "cpu":
+                # In one piece, the host would keep a buffer of that size for good.
+                table = DeviceTable(len(rows), rows, self.devices[0])
+                for first in range(0, len(rows), _PIECE):
+                    table[first : first + _PIECE] = rows[first : first + _PIECE]
+                return one(table)
             if isinstance(rows, DeviceTable):
                 return jax.device_put(rows.array, self.sharding(split=False))
-            if self.devices[0].platform != "cpu" and rows.nbytes > _LARGE:
-                # Padding it here would double it in the host's memory.
-                more = [(0, padded(len(rows)) - len(rows)), *[(0, 0)] * (rows.ndim - 1)]
-                return jax.block_until_ready(jnp.pad(jax.device_put(rows, self.sharding(split=False)), more))
             # JAX takes an aligned array on the CPU as it is, with no second copy.
             shape = (padded(len(rows)), *rows.shape[1:])
             memory = np.zeros(np.prod(shape) * rows.itemsize + _ALIGNMENT, np.uint8)
@@ -112,7 +113,7 @@ def _compiled(learner: Learner, placement: Placement, structure: Any, shapes: tu
     (own, states), given = jax.tree.flatten(state), list(shapes)
 
     def flat_epoch(own: list[Array], given: list[Array]) -> tuple[list[Array], Health]:
-        state, health = epoch(states.unflatten(own), *structure.unflatten(given))
+        state, health = epoch(jax.tree.unflatten(states, own), *structure.unflatten(given))
         return jax.tree.leaves(state), health
 
     def compiled_epoch(lowered: jax.stages.Lowered) -> Callable[..., tuple[PyTree, Health]]:
@@ -120,7 +121,7 @@ def _compiled(learner: Learner, placement: Placement, structure: Any, shapes: tu
 
         def call(state: PyTree, *inputs: PyTree) -> tuple[PyTree, Health]:
             own, health = program(jax.tree.leaves(state), jax.tree.leaves(inputs))
-            return states.unflatten(own), health
+            return jax.tree.unflatten(states, own), health
 
         return call
 

@@ -20,8 +20,9 @@ from foxhunt.market.sizing import VolatilityTarget
 from foxhunt.stats.regression import inverse
 from foxhunt.strategy.forecasts import Networks
 from foxhunt.strategy.market import Market
+from foxhunt.strategy.policies import Follow
 from foxhunt.strategy.rules import classic_signals, fit_rule, middle
-from foxhunt.strategy.stages import Stretch, expected_move
+from foxhunt.strategy.stages import Policy, Stretch, expected_move
 from foxhunt.strategy.strategy import Strategy
 from foxhunt.training.splits import Fold
 
@@ -88,15 +89,20 @@ class Baselines:
             pre_test=pre_test,
             inputs=inputs,
             band_horizon=horizon,
-            score=score_of(market, forecast, rows),
+            score=score_of(market, forecast, rows, strategy.policy),
         )
 
 
-def score_of(market: Market, forecast: Forecast, rows: Ints) -> Floats | None:
-    """How a forecast or a signal ranks a portfolio's members at these rows. Other rows have none."""
+def score_of(market: Market, forecast: Forecast, rows: Ints, policy: Policy | None) -> Floats | None:
+    """How a forecast or a signal ranks a portfolio's members at these rows. Given amounts rank by their weight."""
     if market.portfolio.rules.sizing is None:
         return None
     score = forecast.move[rows][:, 0] if forecast.score is None else forecast.score[rows]
+    if isinstance(policy, Follow) and policy.size != "exposure":
+        portfolio = market.portfolio
+        score = score * (
+            portfolio.unit_weight[rows] / portfolio.shares[rows] if policy.size == "units" else policy.scale
+        )
     return np.where(market.observed.volatility[rows] > 0, score, np.nan)
 
 

@@ -72,18 +72,19 @@ def execute_run(command: Literal["run", "forecast"], data: Data, config: Config,
 
 def _run(training: NetworkTraining, trainer: Trainer, study: Study, key: str, request: Request) -> Results:
     job, fitted = training.job, fit_networks(training, trainer, Recipe())
-    tester = Tester(job.config, job.market, fitted[0].strategy)
+    latest, tester = fitted[-1].strategy, Tester(job.config, job.market, fitted[0].strategy)
+    del fitted[len(job.folds) :]
+    validation, forecasters = [own.validation for own in fitted], [own.strategy.forecaster for own in fitted]
     with workers(job.market.threads) as pool:
-        tested = _save_decisions(request.folder, pool.map(tester.test, fitted, job.folds))
-    results = conclude("run", job.config, job.market, tested, fitted[-1].strategy, study.rivals(key))
+        forecasters += [latest.forecaster] * job.config.refit
+        scores = pool.submit(training.scores, forecasters, [own.forecast for own in fitted])  # type: ignore[arg-type]
+        folds = pool.map(tester.test, fitted, job.folds)
+        del fitted  # Each fold's forecasts are freed once it is tested.
+        tested, forecast = _save_decisions(request.folder, folds), scores.result()
+    results = conclude("run", job.config, job.market, tested, latest, study.rivals(key))
     study.record(key, results.trial)
-    results.summary |= {
-        "trial": key,
-        "precision": training.precision,
-        "validation": [own.validation for own in fitted[: len(job.folds)]],
-        "forecast": training.scores([own.strategy.forecaster for own in fitted], [own.forecast for own in fitted]),  # type: ignore[misc]
-        **(request.addendum([part.result for part in tested]) if request.addendum else {}),
-    }
+    results.summary |= {"trial": key, "precision": training.precision, "validation": validation, "forecast": forecast}
+    results.summary |= request.addendum([part.result for part in tested]) if request.addendum else {}
     return results
 
 

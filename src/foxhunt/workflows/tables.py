@@ -13,7 +13,7 @@ from foxhunt.forecaster.ensemble import Forecast
 from foxhunt.market.ledger import REASONS, Ledger, fill_frame
 from foxhunt.market.portfolio import AnyBacktest, Portfolio, PortfolioBacktest
 from foxhunt.strategy.market import Market
-from foxhunt.strategy.stages import expected_move
+from foxhunt.strategy.stages import Policy, expected_move
 from foxhunt.workflows.baselines import score_of
 
 
@@ -28,12 +28,12 @@ def row_table(pool: Pool, moments: range, fold: int) -> pd.DataFrame:
 
 
 def forecast_table(
-    market: Market, horizons: Sequence[int], forecast: Forecast, moments: range, fold: int
+    market: Market, horizons: Sequence[int], forecast: Forecast, moments: range, fold: int, policy: Policy | None = None
 ) -> pd.DataFrame:
     """`row_table`, with any probabilities and the expected move in price units for each horizon."""
     rows, table = _rows(market.pool, moments), row_table(market.pool, moments, fold)
     volatility = market.observed.volatility[rows] / market.portfolio.shares[rows] if horizons else None
-    if (score := score_of(market, forecast, rows)) is not None:
+    if (score := score_of(market, forecast, rows, policy)) is not None:
         table["score"] = score
     for index, horizon in enumerate(horizons):
         for outcome, name in enumerate(() if forecast.probabilities is None else ("down", "flat", "up")):

@@ -55,6 +55,7 @@ class Tester:
 def tables(market: Market, fitted: Fitted, trading: Trading, ledger: Ledger) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The decisions and the fills."""
     strategy = fitted.strategy
-    forecasts = forecast_table(market, strategy.forecaster.horizons, fitted.forecast, ledger.rows, strategy.origin.fold)
+    horizons, fold = strategy.forecaster.horizons, strategy.origin.fold
+    forecasts = forecast_table(market, horizons, fitted.forecast, ledger.rows, fold, strategy.policy)
     decisions = decision_table(market.portfolio, forecasts, ledger, trading.outlook(ledger))
     return decisions, fill_table(trading.backtest, ledger)

@@ -103,8 +103,8 @@ class NetworkTraining:
             training_set = blank.result()
             release_memory()
             traders = self._fit_traders(training_set, forecasts, trainer) if training_set else []
-            for step in ahead:
-                step.result()
+            for started in ahead:
+                started.result()
         release_memory()
         return Trained(forecasters, forecasts, traders)
 
@@ -122,7 +122,7 @@ class NetworkTraining:
     def _all_regressions(self, with_terms: bool) -> list[FirstStage]:
         """It first computes the features, which all later steps wait for."""
         market, folds = self.job.market, self.job.to_fit
-        if market.observed.x.size and with_terms and not market.features.ranked:
+        if len(market.observed.x) and with_terms and not market.features.ranked:
             return parallel_map(self._regressions, folds)
         return [FirstStage()] * len(folds)
 
@@ -140,6 +140,7 @@ class NetworkTraining:
             labels = cross_sectional_labels(pool, market.observed.volatility, outcome)
         each = ranking.train(settings, pool, market.observed, labels, job.to_fit, job.config.seed, trainer)
         market.forget_factors()
+        del labels
         release_memory()
         return [FirstStage(own.moves(settings.learned_horizons), ranker=ranker, ranking=own) for ranker, own in each]
 

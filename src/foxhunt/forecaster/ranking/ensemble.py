@@ -130,7 +130,8 @@ def train(
     def finished(number: int) -> tuple[Ranker, Ranking]:
         networks = jax.tree.map(lambda leaf: leaf[number * own.members : (number + 1) * own.members], trained)
         periods = np.arange(period.max() + 1)
-        maker = np.where(periods < ends[number], np.searchsorted(blocks[number], periods, "right") - 1, -1)
+        unseen = periods >= ends[number] - REACH
+        maker = np.where(unseen, -1, np.searchsorted(blocks[number], periods, "right") - 1)
         maker = maker.astype(np.int8)[period]
         outputs = _outputs(own, networks, observed, pool.parts(range(folds[number].test.stop)), device, maker)
         rows = np.flatnonzero(period[: len(outputs)] + REACH < ends[number])
@@ -192,7 +193,7 @@ def _outputs(
     observed: Observation,
     parts: Sequence[range],
     device: Device,
-    maker: Ints,
+    maker: np.ndarray,
 ) -> np.ndarray:
     """`maker` names the member whose outputs each row gets, or is -1 for their mean."""
     shape, kernel = LANES[device.platform], recurrence_used(own, device)

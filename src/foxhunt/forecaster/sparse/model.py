@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from foxhunt.core.arrays import in_chunks
-from foxhunt.core.devices import exact_on_host
+from foxhunt.core.devices import exact_on_host, host, tuned
 from foxhunt.data.series import Ints
 from foxhunt.forecaster.sparse.terms import RegressionTerms
 
@@ -93,7 +93,7 @@ def history(sparse: Sparse, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros((len(x), len(sparse.mean)), np.float32), sparse.belief
 
     def chunk(state: GainState, rows: Ints) -> tuple[GainState, tuple[Array, Array]]:
-        return _scan(sparse._replace(cross_fit=None), state, x[rows])
+        return tuned(_scan, host(), 0, plain_sums=True)(sparse._replace(cross_fit=None), state, x[rows])
 
     with exact_on_host():
         moves, beliefs = in_chunks(chunk, start(sparse), len(x), _CHUNK)[1]
@@ -112,7 +112,6 @@ def cross_fitted(sparse: Sparse, x: np.ndarray) -> np.ndarray:
     return moves
 
 
-@jax.jit
 def _scan(sparse: Sparse, state: GainState, x: Array) -> tuple[GainState, tuple[Array, Array]]:
     def one(state: GainState, row: Array) -> tuple[GainState, tuple[Array, Array]]:
         state, moves = step(sparse, state, row)

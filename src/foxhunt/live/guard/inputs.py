@@ -26,7 +26,7 @@ _MARGIN = np.log([[4.0], [3.0], [3.0]])
 _CREEP = 0.03
 """The most that a record grows with one change. A trend stays within it, and a break does not."""
 _CALM_ROWS = 16.0
-_TINY = 1e-30
+_TINY, _ROUNDING = 1e-30, 1e-13
 
 
 class Fault(IntEnum):
@@ -70,7 +70,9 @@ def step(watch: InputRules, memory: InputState, values: Array, counts: Array) ->
     """Take in the `values` that `counts` marks. Gives each input's `Fault`, and whether to hide it from the model."""
     known = jnp.isfinite(values) & counts
     values = jnp.where(known, values, memory.value)
-    changed = known & (values != memory.value) & (memory.counts[0] > 0)
+    # Values that differ by rounding alone are the same. Their difference would pass for a collapse of the pace.
+    rounding = _ROUNDING * (abs(values) + (memory.learned > 0) * jnp.exp(memory.pace))
+    changed = known & (abs(values - memory.value) > rounding) & (memory.counts[0] > 0)
     after, dead = _silences(watch, memory, jnp.stack([known, changed]), counts)
     after = _shifts(watch, after, values, known, changed)._replace(value=values)
     shifted = after.alarm > 0

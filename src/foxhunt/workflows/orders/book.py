@@ -166,7 +166,7 @@ def _decide(strategy: Strategy, market: Market, held: Floats, suspended: np.ndar
         first = len(time) - 1 - max(len(time) - 1 - since, 0) // rules.grid.decide_every * rules.grid.decide_every
     forecast = strategy.forecaster.history(market, len(time))
     trace = Trading(replace(strategy, origin=origin), market, forecast, range(first, len(time)), suspended).orders(held)
-    if (score := score_of(market, forecast, market.pool.starts[1:] - 1)) is not None:
+    if (score := score_of(market, forecast, market.pool.starts[1:] - 1, strategy.policy)) is not None:
         trace.insert(0, "score", score)
     return trace
 
