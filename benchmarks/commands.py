@@ -12,6 +12,7 @@ def measure(*arguments, cache=None, source=None):
     Every compilation is included, unless the folder `cache` holds it. `source` is a folder with another foxhunt in it.
     """
     env = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"})
+    env.pop("JAX_COMPILATION_CACHE_DIR", None)
     if source:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(source), env.get("PYTHONPATH")]))
     began = time.perf_counter()

@@ -34,6 +34,8 @@ OVERLAPPING = {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
 """Most of an update's kernels are too small to fill a GPU, and with this the independent ones overlap."""
 PLAIN_SUMS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 """On a CPU, a long sum is otherwise two kernels. Where few sums are long, they only take time to compile."""
+OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
+"""On a CPU they compile in half the time. Some programs run as fast with them, and the trader's does not."""
 _CUDA_EXTRAS = {"cuda": ("jax_cuda13_plugin", 580), "cuda12": ("jax_cuda12_plugin", 525)}
 """The module that each extra installs, and the oldest driver that it works with."""
 _SMALL_CARD_BYTES = 6 * 2**30
@@ -139,7 +141,7 @@ def compiler_options(
             # Higher levels compile for longer and run no faster.
             "xla_backend_optimization_level": 0 if runs_once else 1,
             "xla_cpu_prefer_vector_width": 512,
-        }
+        } | (OLD_EMITTERS if runs_once else {})
     else:
         options = {_REPEATABLE[2:]: f"{_REPEATABLE}=false" not in os.environ.get("XLA_FLAGS", "")}
         options |= _ON_ANY_GPU

@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, UInt32
 
 from foxhunt.core.arrays import pick
-from foxhunt.core.devices import OVERLAPPING, PLAIN_SUMS
+from foxhunt.core.devices import OLD_EMITTERS, OVERLAPPING, PLAIN_SUMS
 from foxhunt.forecaster import controllers
 from foxhunt.forecaster.buckets import Buckets, form_buckets
 from foxhunt.forecaster.controllers import NEVER, REMEDIES, Network, Settling, Vitals
@@ -62,7 +62,7 @@ class PhasedLearner(ABC):
 
     settings: ForecasterSettings
     kernel: Kernel
-    options: ClassVar[dict[str, Any]] = {"gpu": OVERLAPPING, "cpu": PLAIN_SUMS}
+    options: ClassVar[dict[str, Any]] = {"gpu": OVERLAPPING, "cpu": PLAIN_SUMS | OLD_EMITTERS}
 
     @abstractmethod
     def _network(self, data: PyTree, key: PRNGKeyArray) -> Network: ...

@@ -8,7 +8,7 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array
 
-from foxhunt.core.devices import compiler_options, exact_on_host, host, known_options
+from foxhunt.core.devices import OLD_EMITTERS, compiler_options, exact_on_host, host, known_options
 
 
 def as_one_kernel(function: Callable[..., Array], *arguments: Any) -> jax.stages.Compiled:
@@ -31,7 +31,7 @@ def quickly_compiled(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @cache
     def jitted() -> Callable[..., Any]:
-        options = known_options(host(), {"xla_cpu_use_fusion_emitters": False})
+        options = known_options(host(), OLD_EMITTERS)
         return jax.jit(method, static_argnums=0, compiler_options=options)
 
     return wraps(method)(lambda *arguments: jitted()(*arguments))
