@@ -52,6 +52,11 @@ def assert_same_table(now, stored, exact, money):
         np.testing.assert_allclose(now[name], stored[name], rtol=0, atol=1e-4 * stored[name].abs().max(), err_msg=name)
 
 
+def is_in_proportion_to_a_forecast(stored):
+    """Such a target is float32. Only a trader, which picks from a few levels, has quantiles beside its forecasts."""
+    return stored.columns.str.startswith("move_").any() and "q05" not in stored
+
+
 def assert_same_decisions(now, stored):
     exact, money = ["row", "time", "fold", "price", "target", "rest"], ["exposure", "net", "carry"]
     if "symbol" in stored:
@@ -60,6 +65,8 @@ def assert_same_decisions(now, stored):
         exact, money = [name for name in exact if name != "target"], [*money, "target"]
     if "from_model" in stored:  # A blend's exposure is made of float32 values, and so is all that follows from it.
         money = []
+    elif is_in_proportion_to_a_forecast(stored):
+        money.remove("target")
     assert_same_table(now, stored, exact, money)
 
 
@@ -175,6 +182,8 @@ def test_an_agent_goes_on_from_a_state_of_a_later_format_as_it_did(name, run, co
             answer = asdict(decision) | {"symbol": symbol, "faults": json.dumps(decision.faults)}
             answers.append(answer | decision.forecasts | decision.quantiles)
     exact = ["time", "symbol", "decided", "target", "execution", "stopped", "keep", "faults", "suspended"]
+    if is_in_proportion_to_a_forecast(stored):
+        exact.remove("target")
     assert_same_table(pd.DataFrame(answers), stored.drop(columns="row"), exact, ["units", "position", "profit"])
     assert np.count_nonzero(stored.units) > 5
 

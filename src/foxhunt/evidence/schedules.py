@@ -192,7 +192,7 @@ def _families(days: Ints) -> Iterator[tuple[Ints, Ints, int]]:
         yield np.searchsorted(days, calendar), calendar % period, period
     months = pd.date_range(pd.Timestamp(days[0], unit="D"), pd.Timestamp(days[-1], unit="D"), freq="MS")
     firsts, shifts = months.to_numpy().astype("datetime64[D]"), np.arange(21)
-    anchors = [firsts + (day - 1) for day in _DAYS_OF_MONTH]
+    anchors = [firsts + np.timedelta64(day - 1, "D") for day in _DAYS_OF_MONTH]
     anchors += [np.busday_offset(firsts, nth - 1, "forward", weekday) for nth, weekday in _EXPIRIES]
     for anchor in anchors:
         around = np.searchsorted(days, anchor.astype(np.int64))[:, None] + shifts - len(shifts) // 2

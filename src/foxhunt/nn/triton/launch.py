@@ -1,9 +1,6 @@
 """Launching a Triton program from JAX, under any number of `vmap`s. Importing this needs jax-triton."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 import jax
@@ -18,21 +15,6 @@ _BACKEND = {
     "enable_fp_fusion": True,
     "num_stages": 1,
 }
-
-
-def _start_without_torch() -> None:
-    """Triton imports PyTorch, where that is installed, the first time it looks at an argument. That takes seconds."""
-    if "torch" not in sys.modules:
-        sys.modules["torch"] = None  # type: ignore[assignment]
-        with suppress(Exception):  # It is only a saving, and these names are not public.
-            libtriton = import_module("triton._C.libtriton")
-            libtriton.native_specialize_impl(
-                import_module("triton.backends.compiler").BaseBackend, 2, False, True, True
-            )
-        del sys.modules["torch"]
-
-
-_start_without_torch()
 
 
 def launch(program: Any, arrays: Sequence[Array], like: Sequence[Any], count: int, **options: Any) -> tuple:
