@@ -160,7 +160,7 @@ def expected_offers(instrument: Instrument, quote: Quote) -> Offers:
     seen = offers(instrument, quote)
     if quote.frictions is None:
         return seen
-    _, _, usual, volatility = quote.frictions
+    usual, volatility = quote.frictions.usual_impact, quote.frictions.volatility
     drag = usual / (volatility + (volatility == 0))
     return Offers(seen.cost + usual[..., None, None], seen.size, seen.maker + usual[..., None], drag=drag)
 
