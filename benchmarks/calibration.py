@@ -12,6 +12,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+from planted import FEES_ONLY
 from scipy.signal import lfilter
 
 from foxhunt.data.series import MINUTE, Bars, Series, Source
@@ -75,7 +76,7 @@ def market_of(moves):
 
 
 def verdict_of(series, target, rng):
-    rules, _ = resolve_rules(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), series, len(series))
+    rules, _ = resolve_rules(MarketSettings(fee_bps=0, **FEES_ONLY), RiskSettings(), series, len(series))
     venue, edges = Venue(series, rules), np.linspace(0, len(series), FOLDS + 1).astype(int)
     backtests = [Backtest(venue, range(a, b), rules.lot(series.price[a])) for a, b in itertools.pairwise(edges)]
     traded = [(backtest, backtest.follow(target[backtest.rows.start : backtest.rows.stop])) for backtest in backtests]

@@ -28,7 +28,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import spoilers
-from planted import FIRST_SEED, in_workers
+from planted import FEES_ONLY, FIRST_SEED, in_workers
 from scipy.signal import lfilter
 
 import foxhunt
@@ -104,7 +104,7 @@ def summary_of(cause, seed, by="run", device="cpu"):
             "out": Path(folder, "run"),
             "features": COLUMNS,
             "fee_bps": fee,
-            "slippage_bps": 0,
+            **FEES_ONLY,
             "preset": "quick",
         }
         if by == "model":

@@ -31,6 +31,8 @@ from foxhunt.report.distribution import outcomes
 
 FIRST_SEED = 1000
 """Settings are chosen on markets with lower seeds."""
+FEES_ONLY = {"slippage_bps": 0, "impact": 0, "borrow_rate": 0, "financing_rate": 0}
+"""Any other cost would hide a false edge, and the simulators' best strategies know of none."""
 EDGES = {"momentum": {"persistence": 0.98}, "reversion": {"persistence": 0.9}}
 SWITCHES = {
     "nothing": {},
@@ -47,7 +49,7 @@ SWITCHES = {
 
 def run(data, options, **more):
     with tempfile.TemporaryDirectory() as folder:
-        done = foxhunt.run(data, Path(folder) / "run", slippage_bps=0, **options, **more)
+        done = foxhunt.run(data, Path(folder) / "run", **FEES_ONLY, **options, **more)
         return done.summary, done.decisions
 
 

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from planted import FEES_ONLY
 
 from foxhunt.data.pool import Pool
 from foxhunt.data.series import HOUR
@@ -70,7 +71,7 @@ def volatility_of(series):
 
 def verdict_of(panel, policy, rng):
     pool = Pool(panel)
-    resolved, _ = resolve_portfolio(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), pool, len(pool.time))
+    resolved, _ = resolve_portfolio(MarketSettings(fee_bps=0, **FEES_ONLY), RiskSettings(), pool, len(pool.time))
     # One pace for all panels lets them share a compilation.
     sizing = resolved.rules.sizing._replace(rows_per_year=WEEKDAYS)
     portfolio = Portfolio(pool, resolved.rules._replace(sizing=sizing), resolved.instruments)

@@ -24,6 +24,7 @@ from foxhunt.data.synthetic.panel import PanelMarket
 
 FUTURES = "{0}/futures-daily.parquet --instruments {0}/futures-instruments.csv --fx {0}/futures-fx-daily.parquet"
 CRYPTO = "{0}/crypto-daily.parquet --fee-bps 5 --slippage-bps 2"
+NO_OTHER_COSTS = "--impact 0 --borrow-rate 0 --financing-rate 0"
 FUNDING = "--join {0}/crypto-funding.parquet"
 MARKETS = {
     "futures": f"{FUTURES} --features roll_yield --test-from 1995-01-01",
@@ -74,7 +75,7 @@ def simulated(market, costs):
         name += f", alone {np.median(alone):.1f}"
     with tempfile.TemporaryDirectory() as folder:
         panel.to_frame().to_parquet(data := Path(folder) / "panel.parquet")
-        return run(name, [data, "--fee-bps", costs, "--slippage-bps", costs])
+        return run(name, [data, "--fee-bps", costs, "--slippage-bps", costs, *NO_OTHER_COSTS.split()])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import time
 import gymnasium as gym
 import jax
 import numpy as np
+from planted import FEES_ONLY
 from sb3_contrib import QRDQN
 
 from foxhunt.config import configure
@@ -68,7 +69,7 @@ if __name__ == "__main__":
     parser.add_argument("--patience", type=float, default=10)
     patience = parser.parse_args().patience
     market = BarMarket(rows=200_000, seed=1000)
-    config = configure(preset="quick", folds=1, seeds=1, fee_bps=FEE * 1e4, slippage_bps=0)
+    config = configure(preset="quick", folds=1, seeds=1, fee_bps=FEE * 1e4, **FEES_ONLY)
     series, cpu = market.series(), jax.local_devices(backend="cpu")
     (fold,), features, best = (
         walk_forward(len(series), config.split, 100),

@@ -26,7 +26,7 @@ from typing import get_args
 
 import numpy as np
 import pandas as pd
-from planted import pin
+from planted import FEES_ONLY, pin
 from portfolio_calibration import volatility_of
 from spoilers import EDGES, SPOILERS, a_few_bad_bars, walk, with_edge
 
@@ -94,7 +94,7 @@ def rule_inputs(series):
 def by_rule(data):
     pool = Pool(data)
     start = round((1 - TEST_SHARE) * len(pool.time))
-    resolved, _ = resolve_portfolio(MarketSettings(fee_bps=0, slippage_bps=0), RiskSettings(), pool, start)
+    resolved, _ = resolve_portfolio(MarketSettings(fee_bps=0, **FEES_ONLY), RiskSettings(), pool, start)
     table, train = pool.joined(rule_inputs), pool.moment < start - 2
     x = (table[:, :-1] - table[train, :-1].mean(0)) / (table[train, :-1].std(0) + 1e-9)
     forecast = x @ np.linalg.solve(x[train].T @ x[train] + 30 * np.eye(x.shape[1]), x[train].T @ table[train, -1])
@@ -114,7 +114,7 @@ def outcome(options, data, costs=True, **reading):
         summary = by_rule(loaded)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            low = {} if costs else {"fee_bps": 0.2, "slippage_bps": 0}
+            low = {} if costs else {"fee_bps": 0.2, **FEES_ONLY}
             summary = foxhunt.run(data, Path(folder) / "run", **options, **low, **reading).summary
     return {
         "verdict": summary["verdict"],

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from planted import FIRST_SEED, coverage, in_workers, interval
+from planted import FEES_ONLY, FIRST_SEED, coverage, in_workers, interval
 
 import foxhunt
 from foxhunt.config import configure
@@ -76,7 +76,7 @@ def peer_targets(fit, job, fold):
 def market_result(options, kind, switch, seed):
     market, options = (
         ZooMarket(rows=200_000, edge=kind, seed=seed),
-        {"fee_bps": FEE * 1e4, "slippage_bps": 0, **options},
+        {"fee_bps": FEE * 1e4, **FEES_ONLY, **options},
     )
     series = market.series()
     best = market.best_strategy(series, FEE)
