@@ -17,6 +17,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from planted import FEES_ONLY
 
 CAPITAL = 100_000.0
 CASES = {
@@ -124,7 +125,7 @@ def single_cases(file, rows):
     rows = min(rows, len(series), *np.flatnonzero(series.rolls()))
     target = random_exposures(rows)
     for costs in CASES.values():
-        rules, _ = resolve_rules(MarketSettings(capital=CAPITAL, **costs), RiskSettings(), series, rows)
+        rules, _ = resolve_rules(MarketSettings(capital=CAPITAL, **FEES_ONLY | costs), RiskSettings(), series, rows)
         ledger = Backtest(Venue(series, rules), range(rows), rules.lot(series.price[0])).follow(target)
         yield ledger, columns_of(series.take(slice(rows)), target=target) | costs
 
@@ -136,6 +137,7 @@ def portfolio_cases(file, rows):
     from foxhunt.data.pool import Pool
     from foxhunt.data.series import Series
     from foxhunt.evidence.baselines import crossing
+    from foxhunt.market.portfolio import PortfolioBacktest
     from foxhunt.market.resolve import resolve_portfolio
     from foxhunt.market.settings import MarketSettings, RiskSettings
 
@@ -145,7 +147,7 @@ def portfolio_cases(file, rows):
     pool = Pool(replace(panel, series=plain, specs=(Spec(),) * len(plain)))
     volatility = pool.joined(lambda one: pd.Series(one.price).diff().rolling(30).std().fillna(0).to_numpy())
     for costs in CASES.values():
-        market = MarketSettings(capital=CAPITAL, target_volatility=0.05, **costs)
+        market = MarketSettings(capital=CAPITAL, target_volatility=0.05, **FEES_ONLY | costs)
         portfolio, _ = resolve_portfolio(market, RiskSettings(max_leverage=1.0), pool, len(pool.time))
         ledger = crossing(PortfolioBacktest(portfolio, range(len(pool.time)), volatility), random_exposures(len(pool)))
         pairs = zip(plain, ledger.legs, strict=True)

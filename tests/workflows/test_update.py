@@ -12,6 +12,7 @@ from foxhunt.cli import main
 from foxhunt.config import configure
 from foxhunt.data.views import head
 from foxhunt.evidence.study.folder import Study
+from foxhunt.store.journal import Journal
 from foxhunt.store.models import open_model
 from foxhunt.workflows.history import FinishedRun
 from foxhunt.workflows.lifecycle import settled_hash
