@@ -165,9 +165,10 @@ def test_data_of_about_the_same_length_needs_no_new_programs(bars_run, tmp_path,
 
     monkeypatch.setattr(jax.stages.Lowered, "compile", compile_and_note)
     monkeypatch.setattr("foxhunt.workflows.lifecycle.write_report", lambda folder: None)
+    compilation._compiled.cache_clear()
     for rows in (12_000, 16_000):
         foxhunt.run(tiny_bars(rows=rows), tmp_path / str(rows), config=TINY)
-    assert (len(lowered), len(set(lowered))) == (8, 4)
+        assert len(lowered) == len(set(lowered)) == 4
 
 
 @pytest.mark.parametrize(("rows", "folds"), [(2003, 1), (10_001, 3), (99_999, 7)])
