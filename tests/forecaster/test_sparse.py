@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from foxhunt.core.devices import find_devices, host
 from foxhunt.features.feature import Feature
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.forecaster.sparse.effects import single_effects
 from foxhunt.forecaster.sparse.fit import fit_sparse
 from foxhunt.forecaster.sparse.model import cross_fitted, describe_terms, history
+from foxhunt.forecaster.sparse.search import Search
+from foxhunt.forecaster.sparse.sums import Candidates, DeviceSums
 from foxhunt.stats.significance import t_statistic
 from foxhunt.training.splits import Fold
 
@@ -29,7 +32,7 @@ def market(rule, seed=0, noise=None):
 
 
 def fitted(x, **settings):
-    sparse = fit_sparse(ForecasterSettings(**settings), x, FEATURES, FOLD)
+    sparse = fit_sparse(ForecasterSettings(**settings), x, FEATURES, FOLD, find_devices("auto")[0])
     return sparse, history(sparse, x)[0]
 
 
@@ -48,6 +51,27 @@ def test_it_finds_a_planted_term_and_names_it(rule, reads):
     sparse, moves = fitted(x)
     assert np.mean((moves[FOLD.test, 0] - expected[FOLD.test]) ** 2) < 0.15 * np.mean(expected**2)
     assert set(describe_terms(sparse, NAMES)["reads"][0].split(" and ")) == reads
+
+
+@pytest.mark.parametrize("platform", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("rows", [range(ROWS), range(4096, 8192), range(5001, 15_999), range(7, 8)])
+def test_the_devices_sums_are_the_hosts_and_their_bits_repeat(platform, rows, monkeypatch):
+    monkeypatch.setattr("foxhunt.forecaster.sparse.sums._BLOCK", 4096)
+    x, move = market(lambda hour, a, b: 0.15 * a * np.sign(b))[0], np.random.default_rng(1).normal(size=ROWS)
+    x[:, 5] = 3
+    search = Search(x, FEATURES, host())
+    terms = search.shortlist(*(search.sums.carried(range(ROWS), move**power, power) for power in (1, 2))).terms
+    twin = DeviceSums(
+        x, Candidates(search.carriers, search.centres, search.gates, search.edges), find_devices(platform)[0]
+    )
+
+    def all_of(sums):
+        carried = (*sums.carried(rows, move, 1), *sums.carried(rows, move**2, 2))
+        return *carried, *sums.moments(rows, terms, move), sums.expected(rows, terms, move[: len(terms.gate)])
+
+    for wanted, found, again in zip(all_of(search.sums), all_of(twin), all_of(twin), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * abs(wanted).max(), rtol=0)
+        np.testing.assert_array_equal(found, again)
 
 
 def test_a_horizons_move_is_the_sum_of_the_coming_ones():

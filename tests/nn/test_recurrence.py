@@ -1,5 +1,7 @@
 """Both fast recurrences against the formula under `lax.scan`, differentiated by JAX."""
 
+import os
+import subprocess
 import sys
 from functools import partial
 from types import SimpleNamespace
@@ -111,3 +113,16 @@ def test_each_obstacle_to_the_fused_kernel_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "foxhunt.nn.triton.launch", SimpleNamespace())
     assert fastest_precision(gpu()) == "fused"
     assert why_not_fused(gpu("12.0"), 128) is None
+
+
+@pytest.mark.gpu
+def test_the_fused_kernel_does_not_import_pytorch_and_leaves_it_to_be_imported():
+    program = """
+import sys, numpy as np
+from foxhunt.nn.recurrence import Cell, recur
+ones = lambda *shape: np.ones(shape, np.float32)
+recur(Cell(ones(8, 8), ones(8), ones(8)), ones(2, 8), ones(5, 2, 8), ones(5, 2), "fused")
+print("triton" in sys.modules, "torch" in sys.modules)
+"""
+    env = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=env).split() == [b"True", b"False"]

@@ -1,12 +1,13 @@
 """What a job's traders train on. It is laid out before the forecasts exist, so that it can be compiled meanwhile."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from foxhunt.core.caching import remembered
 from foxhunt.core.errors import DataError
 from foxhunt.core.long_tables import device_of, new_table
 from foxhunt.core.threads import cpu_cores, in_turn, map_slices, parallel_map
@@ -78,8 +79,12 @@ def blank_training_set(
     folds: list[Fold],
     seed: int,
     precision: Precision,
+    precompile: Callable[..., object] = lambda *_: None,
 ) -> TrainingSet:
-    """A training set whose forecasts and scales are still zeros: see `TrainingSet.given`."""
+    """A training set whose forecasts and scales are still zeros: see `TrainingSet.given`.
+
+    `precompile` is given its parts as soon as their shapes are known, which is after one instrument's transitions.
+    """
     pool, every = portfolio.pool, portfolio.rules.grid.decide_every
     inverse_volatility = per_volatility(observed.volatility, every).astype(np.float32)
     labels = direction_labels(portfolio.level, portfolio.boundary, settings.auxiliary_horizon)
@@ -93,16 +98,16 @@ def blank_training_set(
             TraderMember._make([np.uint32(seed), np.int32(index), np.int32(number), *parts, lot, scales])
             for number in range(settings.seeds)
         ]
-    with in_turn():
-        each = [record(venue, device_of(observed.x)) for venue in portfolio.venues]
-    transitions = jax.tree.map(lambda *each: join(each), *each)
     spell = np.maximum(pool.spell_bounds[:, 0].searchsorted(np.arange(len(pool)), "right") - 1, 0)
     places = (spell.astype(np.int32), pool.moment.astype(np.int32))
-    return TrainingSet(
-        TraderLearner(settings, shape, every, stretch_length(len(folds[0].validation) // every), precision),
-        jax.tree.map(lambda *leaves: np.stack(leaves), *members),
-        TraderData._make([observed.x, forecasts, inverse_volatility, labels, transitions, *places]),
-    )
+    learner = TraderLearner(settings, shape, every, stretch_length(len(folds[0].validation) // every), precision)
+    first, others = record(portfolio.venues[0], device_of(observed.x)), portfolio.venues[1:]
+    alike = jax.tree.map(lambda own: np.broadcast_to(own[0], (len(pool), *own.shape[1:])), first) if others else first
+    data = TraderData._make([observed.x, forecasts, inverse_volatility, labels, alike, *places])
+    precompile(learner, stacked := jax.tree.map(lambda *leaves: np.stack(leaves), *members), data)
+    with in_turn():
+        transitions = jax.tree.map(lambda *each: join(each), first, *map(record, others))
+    return TrainingSet(learner, stacked, data._replace(transitions=transitions))
 
 
 def shape_of(features: Features, forecast_inputs: int, rules: TradingRules) -> Shape:
@@ -131,6 +136,7 @@ def require_steps(portfolio: Portfolio, features: Features, folds: list[Fold]) -
         _part(portfolio, features, fold.validation)
 
 
+@remembered
 @in_turn()
 def _part(portfolio: Portfolio, features: Features, moments: range) -> RowRanges:
     pool, steps = portfolio.pool, []

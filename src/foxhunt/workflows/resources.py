@@ -10,7 +10,6 @@ from foxhunt.evidence.baselines import as_a_rule
 from foxhunt.features.feature import Observation
 from foxhunt.forecaster import ensemble
 from foxhunt.forecaster.ensemble import Prepared
-from foxhunt.forecaster.ranking import ensemble as ranking
 from foxhunt.market.backtest import as_given
 from foxhunt.trader import committee
 from foxhunt.trader.policy import choose
@@ -38,8 +37,6 @@ def precompile_forecasters(
 ) -> None:
     """Only shapes matter to the compiler, so it need not wait for the features or what is fitted first."""
     features, zeros = job.market.features, np.broadcast_to(0.0, len(job.data))
-    if features.ranked:
-        ranking.precompile(job.config.forecaster, job.market.pool, features.factors, job.to_fit, trainer)
     blank = prepare(Observation(np.broadcast_to(np.float32(0), (len(zeros), len(features.names))), zeros, zeros))
     trainer.precompile(*(blank.awaiting_known(len(job.to_fit)) if with_known else blank))
 

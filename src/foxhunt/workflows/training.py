@@ -1,5 +1,6 @@
 """Training a job's networks, and its traders on their forecasts."""
 
+from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -76,15 +77,15 @@ class NetworkTraining:
         with_terms = ensemble.has_sparse(settings, market.features.described)
         with workers(1 if market.long else None) as meanwhile:
             regressions = meanwhile.submit(self._all_regressions, with_terms)
-            if not market.long:
-                resources.precompile_forecasters(job, trainer, self._prepare, with_terms or market.features.ranked)
+            compiling = self._precompile_networks(trainer, with_terms, meanwhile)
             blank = meanwhile.submit(after, regressions, lambda: self._blank_training_set(trainer))
-            steps = (lambda: resources.precompile_inference(job, blank.result()), self._fit_linear, self._check_data)
-            ahead = [blank]
-            for step in steps:
-                ahead.append(meanwhile.submit(after, ahead[-1], step))
+            inference = meanwhile.submit(lambda: resources.precompile_inference(job, blank.result()))
+            linear = meanwhile.submit(after, blank, self._fit_linear)
+            ahead = [inference, linear, meanwhile.submit(after, linear, self._check_data)]
             first = regressions.result()
             first = self._rankers(trainer) if market.features.ranked else first
+            for started in compiling:
+                started.result()
             prepared = self._prepare(market.observed)
             moment = market.pool.moment if len(market.pool.series) > 1 else None
             trained = ensemble.train(prepared, trainer, [own.known for own in first if own.known is not None], moment)
@@ -103,8 +104,9 @@ class NetworkTraining:
             training_set = blank.result()
             release_memory()
             traders = self._fit_traders(training_set, forecasts, trainer) if training_set else []
-            for started in ahead:
-                started.result()
+            with progress.task("Checking the data"):
+                for started in ahead:
+                    started.result()
         release_memory()
         return Trained(forecasters, forecasts, traders)
 
@@ -118,6 +120,19 @@ class NetworkTraining:
         if regressions := [own.ensemble.sparse for own in forecasters if own.ensemble.sparse]:
             scores["terms"] = [describe_terms(own, market.features.names) for own in regressions]
         return scores
+
+    @progress.task("Tracing the networks")
+    def _precompile_networks(self, trainer: Trainer, with_terms: bool, meanwhile: Executor) -> list[Future[None]]:
+        """Those that train first are traced at once, and the others `meanwhile`."""
+        job, settings, market = self.job, self.job.config.forecaster, self.job.market
+        forecasters = partial(resources.precompile_forecasters, job, trainer, self._prepare)
+        if market.features.ranked:
+            ranking.precompile(settings, market.pool, market.features.factors, job.to_fit, trainer)
+            inference = partial(ranking.precompile_inference, settings, market.features.factors, market.device)
+            return [second := meanwhile.submit(forecasters, True), meanwhile.submit(after, second, inference)]
+        if not market.long:
+            forecasters(with_terms)
+        return []
 
     def _all_regressions(self, with_terms: bool) -> list[FirstStage]:
         """It first computes the features, which all later steps wait for."""
@@ -147,7 +162,7 @@ class NetworkTraining:
     @progress.task("Searching for terms")
     def _regressions(self, fold: Fold) -> FirstStage:
         settings, features, observed = self.job.config.forecaster, self.job.market.features, self.job.market.observed
-        sparse = fit_sparse(settings, observed.x, features.described, fold)
+        sparse = fit_sparse(settings, observed.x, features.described, fold, self.devices[0])
         known = history(sparse, observed.x)[0]
         if not has_readout(settings, features):
             return FirstStage(known, sparse)
@@ -184,8 +199,8 @@ class NetworkTraining:
         config, market = self.job.config, self.job.market
         width = forecast_width(config.forecaster, config.trader, market.features)
         seen = (market.portfolio, market.features, market.observed._replace(factors=None))
-        training_set = blank_training_set(config.trader, *seen, width, self.job.to_fit, config.seed, self.precision)
-        trainer.precompile(*training_set)
+        given = (config.trader, *seen, width, self.job.to_fit, config.seed, self.precision)
+        training_set = blank_training_set(*given, trainer.precompile)
         release_memory()
         return training_set
 
@@ -193,5 +208,6 @@ class NetworkTraining:
         settings = self.job.config.trader
         forgetting = self.job.config.forecaster.forgetting * (len(self.job.market.pool.series) > 1)
         inputs = [derived(partial(trader_forecasts, settings), own, lazily=True) for own in forecasts]
-        training_set = training_set.given(inputs, forgetting)
+        with progress.task("Scaling the trader's inputs"):
+            training_set = training_set.given(inputs, forgetting)
         return [Trader(settings, own) for own in committee.fit(training_set, trainer)]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from foxhunt.core import progress
 from foxhunt.core.arrays import AnyArray, gathered, in_lanes
 from foxhunt.core.devices import Device, tuned
 from foxhunt.core.threads import parallel_map
@@ -88,6 +89,11 @@ def precompile(settings: ForecasterSettings, pool: Pool, inputs: int, folds: Seq
     trainer.precompile(_learner(settings, pool, folds, trainer), RankMember(member(np.uint32, 2), *places), data)
 
 
+def precompile_inference(settings: ForecasterSettings, inputs: int, device: Device) -> None:
+    networks, factors = blank(settings, inputs).networks, np.zeros((1, inputs), np.float16)
+    _outputs(own_settings(settings), networks, factors, [range(1)], device, np.zeros(1))
+
+
 def _learner(settings: ForecasterSettings, pool: Pool, folds: Sequence[Fold], trainer: Trainer) -> RankLearner:
     rows = sum(max(len(part) - BLENDED_WARM_UP - REACH, 0) for part in pool.spells(range(folds[0].test.start)))
     return RankLearner(own := own_settings(settings, rows), recurrence_used(own, trainer.devices[0]))
@@ -133,12 +139,13 @@ def train(
         unseen = periods >= ends[number] - REACH
         maker = np.where(unseen, -1, np.searchsorted(blocks[number], periods, "right") - 1)
         maker = maker.astype(np.int8)[period]
-        outputs = _outputs(own, networks, observed, pool.parts(range(folds[number].test.stop)), device, maker)
+        outputs = _outputs(own, networks, observed.factors, pool.parts(range(folds[number].test.stop)), device, maker)
         rows = np.flatnonzero(period[: len(outputs)] + REACH < ends[number])
         ranker = Ranker(networks, _trust(outputs, labels, period, rows, settings.shrink))
         return ranker, _centred(_ranking(ranker, outputs), pool, observed)
 
-    return parallel_map(finished, range(len(folds)), threads=pool.threads)
+    with progress.task("Ranking the instruments"):
+        return parallel_map(finished, range(len(folds)), threads=pool.threads)
 
 
 def history(
@@ -146,7 +153,7 @@ def history(
 ) -> Ranking:
     """`step` and `centre` up to the moment `stop`."""
     maker, parts = np.broadcast_to(-1, len(observed.gap)), pool.parts(range(stop))
-    outputs = _outputs(own_settings(settings), ranker.networks, observed, parts, device, maker)
+    outputs = _outputs(own_settings(settings), ranker.networks, observed.factors, parts, device, maker)
     return _centred(_ranking(ranker, outputs), pool, observed)
 
 
@@ -190,7 +197,7 @@ def _ranking(ranker: Ranker, outputs: AnyArray) -> Ranking:
 def _outputs(
     own: ForecasterSettings,
     networks: RankNetwork,
-    observed: Observation,
+    factors: np.ndarray,
     parts: Sequence[range],
     device: Device,
     maker: np.ndarray,
@@ -200,7 +207,7 @@ def _outputs(
     networks, h = jax.device_put((networks, np.zeros((own.members, shape[1], own.channels), np.float32)), device)
 
     def chunk(h: Array, rows: Ints) -> tuple[Array, Array]:
-        inputs = jax.device_put((gathered(rows, observed.factors), maker[rows].astype(np.int8)), device)
+        inputs = jax.device_put((gathered(rows, factors), maker[rows].astype(np.int8)), device)
         return tuned(_chunk, device, 1)(kernel, networks, h, *inputs)
 
     return np.asarray(in_lanes(chunk, h, parts, shape))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foxhunt.core.devices import Device
 from foxhunt.core.threads import map_slices
 from foxhunt.data.series import Floats
 from foxhunt.features.feature import Feature
@@ -13,7 +14,8 @@ from foxhunt.features.feature_set import WARM_UP
 from foxhunt.forecaster.settings import ForecasterSettings
 from foxhunt.forecaster.sparse.effects import Effects, single_effects
 from foxhunt.forecaster.sparse.model import DELAY, CrossFit, Sparse, blank, history
-from foxhunt.forecaster.sparse.search import CarrierSums, Search, Shortlist, best_of
+from foxhunt.forecaster.sparse.search import Search, Shortlist, best_of
+from foxhunt.forecaster.sparse.sums import CHUNK, CarrierSums, added
 from foxhunt.forecaster.sparse.terms import RegressionTerms
 from foxhunt.stats.regression import centred, ridge
 from foxhunt.training.splits import Fold
@@ -30,7 +32,6 @@ _MARGIN = 2.0
 """The log likelihood on validation by which a shorter window must beat a longer one."""
 _BLOCKS = 8
 """For cross-fitting. With fewer, each fit loses more evidence; with more, the fits' differences betray their blocks."""
-_CHUNK = 8192
 _RIDGE = 1e-3
 
 
@@ -41,20 +42,22 @@ class TermFit(NamedTuple):
     evidence: float
 
 
-def fit_sparse(settings: ForecasterSettings, x: np.ndarray, features: Sequence[Feature], fold: Fold) -> Sparse:
+def fit_sparse(
+    settings: ForecasterSettings, x: np.ndarray, features: Sequence[Feature], fold: Fold, device: Device
+) -> Sparse:
     """The terms of the window that does best on validation, if the evidence of both parts together is for them."""
     best, outcome = blank(settings.terms, len(settings.learned_horizons)), [f.outcome for f in features].index(True)
     train = range(max(fold.train.start, WARM_UP), fold.train.stop - DELAY)[-_MOST_ROWS:]
     seen, move = x[train.start : train.stop], x[train.start + DELAY : train.stop + DELAY, outcome].astype(float)
     if not move.any():
         return best
-    search, most = Search(seen, features), -np.inf
+    search, most = Search(seen, features, device), -np.inf
     checked = np.arange(fold.validation.start, fold.validation.stop - DELAY)
     for window, noise, shortlist in _promising(settings, search, move):
         found = _fit(settings, search, move, window, noise, shortlist)
         if not len(found.weights):
             continue
-        sparse = _as_model(settings, found, seen[window.start :], move[window.start :], train[window.start :])
+        sparse = _as_model(settings, found, search, move, window, train)
         sparse = sparse._replace(outcome=np.int32(outcome), hazard=np.float32(settings.forgetting / len(train)))
         moves, belief = history(sparse, x[train.stop - len(window) : fold.validation.stop])
         said = moves[checked - fold.validation.stop, 0].astype(float)
@@ -74,8 +77,8 @@ def _promising(
     count, halvings = len(move), range(_HALVINGS * bool(settings.forgetting), 0, -1)
     firsts = [count - (count >> times) for times in halvings if count >> times >= _LEAST_ROWS] + [0]
     pieces = [range(first, stop) for stop, first in pairwise([count, *firsts])]
-    links = accumulate(search.sums(piece, move, 1) for piece in pieces)
-    noises = list(accumulate(search.sums(piece, (move**2 + np.mean(move**2)) / 2, 2) for piece in pieces))
+    links = accumulate(search.sums.carried(piece, move, 1) for piece in pieces)
+    noises = list(accumulate(search.sums.carried(piece, (move**2 + np.mean(move**2)) / 2, 2) for piece in pieces))
     windows, strongest = [], 0.0
     for first, link, noise in reversed(list(zip(firsts, links, noises, strict=True))):
         shortlist = search.shortlist(link, noise)
@@ -96,17 +99,17 @@ def _fit(
     settings: ForecasterSettings, search: Search, move: Floats, window: range, noise: CarrierSums, shortlist: Shortlist
 ) -> TermFit:
     """Fit the shortlist, and search again in what it leaves over, until that brings nothing new."""
-    x, own, left = search.x[window.start :], move[window.start :], move.copy()
+    own, left = move[window.start :], move.copy()
     for searches_left in reversed(range(_SEARCHES)):
-        moments, bars = _moments(shortlist.terms, x, own), _bars(shortlist, window.start)
-        gram, (weights, evidence) = moments[0], _effects(moments, own, bars)
+        moments, bars = search.sums.moments(window, shortlist.terms, move), _bars(shortlist, window.start)
+        gram, (weights, evidence) = moments.gram, _effects(moments, own, bars)
         size = weights**2 * np.diag(gram)
         kept = np.argsort(-size, kind="stable")[: min(settings.terms, np.count_nonzero(size))]
         found = TermFit(shortlist.terms.take(kept), weights[kept], bars[kept], evidence)
         if not len(kept) or not searches_left:
             break
-        left[window.start :] = own - _expected(found, x)
-        more = search.shortlist(search.sums(window, left, 1), noise)
+        left[window.start :] = own - search.sums.expected(window, found.terms, found.weights)
+        more = search.shortlist(search.sums.carried(window, left, 1), noise)
         if not (abs(more.t) > _NEAR_THE_BAR * _bars(more, window.start)).any():
             break
         old = Shortlist(found.terms, shortlist.rivals[kept], np.full(len(kept), np.inf))
@@ -120,28 +123,14 @@ def _effects(moments: Sequence[Floats], move: Floats, bars: Floats) -> Effects:
     return single_effects(gram, link, np.maximum(variance, np.diag(gram) * np.mean(move**2)) + 1e-30, bars)
 
 
-def _moments(terms: RegressionTerms, x: np.ndarray, move: Floats) -> tuple[Floats, Floats, Floats]:
-    """The terms' sums of products with each other and with `move`, and the variance of the latter."""
-
-    def own(part: slice) -> tuple[np.ndarray, ...]:
-        values, moves = terms.columns(x[part]), move[part].astype(np.float32)
-        return values @ values.T, values @ moves, values**2 @ moves**2
-
-    gram, link, variance = (
-        np.sum(each, 0, float) for each in zip(*map_slices(own, range(len(x)), _CHUNK), strict=True)
-    )
-    return gram, link, variance
-
-
-def _expected(found: TermFit, x: np.ndarray) -> Floats:
-    weights = found.weights.astype(np.float32)
-    return np.concatenate([*map_slices(lambda part: weights @ found.terms.columns(x[part]), range(len(x)), _CHUNK)])
-
-
-def _as_model(settings: ForecasterSettings, found: TermFit, x: np.ndarray, move: Floats, rows: range) -> Sparse:
-    """`x` and `move` are those of `rows`. Each block of them is also fitted anew without it, bars and all."""
+def _as_model(
+    settings: ForecasterSettings, found: TermFit, search: Search, moves: Floats, window: range, train: range
+) -> Sparse:
+    """The `window` is of the rows `train`. Each block of it is also fitted anew without it, bars and all."""
+    x, move, rows = search.x[window.start :], moves[window.start :], train[window.start :]
     parts = [slice(*bounds) for bounds in pairwise(len(x) * np.arange(_BLOCKS + 1) // _BLOCKS)]
-    each = [np.array(own) for own in zip(*(_moments(found.terms, x[p], move[p]) for p in parts), strict=True)]
+    moments = (search.sums.moments(window[part], found.terms, moves) for part in parts)
+    each = [np.array(own) for own in zip(*moments, strict=True)]
     others = (_effects([own.sum(0) - own[block] for own in each], move, found.bars) for block in range(_BLOCKS))
     fits = np.array([found.weights, *(effects.weights for effects in others)])
 
@@ -150,11 +139,12 @@ def _as_model(settings: ForecasterSettings, found: TermFit, x: np.ndarray, move:
     weights = np.pad(np.dstack([fits, ahead]), ((0, 0), (0, settings.terms - count), (0, 0))).astype(np.float32)
     means = np.pad(term_means @ ahead, ((0, 0), (1, 0))).astype(np.float32)
     model = blank(settings.terms, len(settings.learned_horizons))
+    expected = search.sums.expected(window, found.terms, found.weights)
     return model._replace(
         terms=RegressionTerms.joined(found.terms, model.terms.take(np.arange(count, settings.terms))),
         weights=weights[0],
         mean=means[0],
-        variance=np.float32(max(np.average(move**2, weights=_expected(found, x) ** 2), np.mean(move**2))),
+        variance=np.float32(max(np.average(move**2, weights=expected**2), np.mean(move**2))),
         rows=np.int32(len(x)),
         cross_fit=CrossFit([rows[part] for part in parts], weights[1:], means[1:]),
     )
@@ -174,7 +164,7 @@ def _look_ahead(
         coming = np.array([total[:, horizon : horizon + count] - total[:, :count] for horizon in horizons])
         return values[:, :count] @ coming.mT, values[:, :count].sum(1), coming.sum(2)
 
-    links, sums, coming = (np.sum(each, 0, float) for each in zip(*map_slices(own, range(len(x)), _CHUNK), strict=True))
+    links, sums, coming = added(map_slices(own, range(len(x)), CHUNK))
     spread, penalty = centred(gram, sums, sums, len(x)), _RIDGE * np.diag(gram)
     fits = [ridge(spread, centred(link, sums, own, len(x)), penalty) for link, own in zip(links, coming, strict=True)]
     return np.array(fits) / np.sqrt(horizons)[:, None, None], sums / len(x)

@@ -1,22 +1,21 @@
 """Scoring every possible term at once, from sums over the bins of each feature, to draw up a shortlist."""
 
 from collections.abc import Sequence
-from functools import cache, partial, reduce
-from operator import add
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
 
-from foxhunt.core.threads import map_slices, parallel_map
+from foxhunt.core.devices import Device
+from foxhunt.core.threads import parallel_map
 from foxhunt.data.series import Floats
 from foxhunt.features.feature import Feature
+from foxhunt.forecaster.sparse.sums import Candidates, CarrierSums, DeviceSums, HostSums
 from foxhunt.forecaster.sparse.terms import CONSTANT, RegressionTerms
 
 _QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)
 _CALENDAR_BINS = 144
 _SAMPLE = 20_000
-_CHUNK = 8192
 _SHORTLIST = 160
 _STEPS = 5
 """How many independent tests a feature's steps amount to. Its stretches with two ends count as twice its bins."""
@@ -33,54 +32,22 @@ class Shortlist(NamedTuple):
     t: Floats
 
 
-class CarrierSums(NamedTuple):
-    """Of some value of each row and carrier. The last axis is of carriers, and the last carrier is the constant."""
-
-    by_bin: Floats
-    by_slope: Floats
-    """Weighted by each carrier in turn."""
-
-    def __add__(self, other: "CarrierSums") -> "CarrierSums":  # type: ignore[override]
-        return CarrierSums(self.by_bin + other.by_bin, self.by_slope + other.by_slope)
-
-
 class Search:
     """The terms that can be made of the features `x`. The calendar only gates, and a constant feature does nothing."""
 
-    def __init__(self, x: np.ndarray, features: Sequence[Feature]) -> None:
+    def __init__(self, x: np.ndarray, features: Sequence[Feature], device: Device) -> None:
         sample = x[np.random.default_rng(0).permutation(len(x))[:_SAMPLE]]
         self.x, self.gates = x, np.flatnonzero(np.ptp(sample, axis=0) > 0).tolist()
-        self.columns = np.array([gate for gate in self.gates if not features[gate].calendar], np.intp)
+        columns = np.array([gate for gate in self.gates if not features[gate].calendar], np.intp)
         centres = sample.mean(0) * [feature.sign > 0 for feature in features]
-        self.carriers, self.centres = np.append(self.columns, CONSTANT), np.append(centres[self.columns], 0)
+        self.carriers, self.centres = np.append(columns, CONSTANT), np.append(centres[columns], 0)
         ordered = np.sort(sample.T)
         self.edges = [_edges(ordered[gate], features[gate].calendar) for gate in self.gates]
-        self.firsts = np.cumsum([0, *(len(edges) - 1 for edges in self.edges)])
-        self.bins = np.concatenate([*map_slices(self._bins, range(len(x)), 4 * _CHUNK)])
-        sizes = np.diff(self.firsts)
+        candidates = Candidates(self.carriers, self.centres, self.gates, self.edges)
+        self.sums = HostSums(x, candidates) if device.platform == "cpu" else DeviceSums(x, candidates, device)
+        self.firsts, sizes = candidates.firsts, np.diff(candidates.firsts)
         self.alike = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
         """The places of gates with equally many bins, which are scored together."""
-
-    def _bins(self, part: slice) -> np.ndarray:
-        """For each row and gate, the bin that it falls in. Bins are numbered through all the gates."""
-        gated = zip(self.x[part].T[self.gates], self.edges, strict=True)
-        own = np.array([(values > edges[1:-1, None]).sum(0, np.uint8) for values, edges in gated])
-        return np.add(own.T, self.firsts[:-1], dtype=np.int16, order="C")
-
-    def sums(self, rows: range, value: Floats, power: int) -> CarrierSums:
-        """Of `value` times each carrier to this `power`, over `rows`."""
-
-        def own(part: slice) -> CarrierSums:
-            carried = self.x[part].take(self.carriers, 1)
-            carried[:, -1] = 1
-            carried -= self.centres.astype(np.float32)
-            carried **= power
-            weighted, bins = carried * value[part, None].astype(np.float32), self.bins[part].ravel()
-            starts = len(self.gates) * np.arange(len(carried) + 1, dtype=np.int32)
-            member = csc_array((np.ones(len(bins), np.float32), bins, starts), (self.firsts[-1], len(carried)))
-            return CarrierSums((member @ weighted).astype(float), (carried.T @ weighted).astype(float))
-
-        return reduce(add, map_slices(own, rows, _CHUNK))
 
     def shortlist(self, link: CarrierSums, noise: CarrierSums) -> Shortlist:
         """The terms with the most evidence. `link` sums the moves, and `noise` their variances, with power 2."""
@@ -103,7 +70,7 @@ class Search:
         edges, count = np.array([self.edges[place] for place in places]), len(self.carriers)
         bins = edges.shape[1] - 1
         own, (low, high) = self.firsts[places, None] + np.arange(bins), _stretches(bins)
-        link, noise = (np.pad(np.vstack(sums[own].cumsum(1).mT), ((0, 0), (1, 0))) for sums in (link, noise))
+        link, noise = (np.pad(sums[own].cumsum(1).mT.reshape(-1, bins), ((0, 0), (1, 0))) for sums in (link, noise))
         total = noise[:, -1:] + 1e-30
         link, noise = (link / np.sqrt(total)).astype(np.float32), (noise / total).astype(np.float32)
         within, share = (sums.take(high, 1) - sums.take(low, 1) for sums in (link, noise))

@@ -1,11 +1,14 @@
 """Launching a Triton program from JAX, under any number of `vmap`s. Importing this needs jax-triton."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import jax_triton
+import triton
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array
 
@@ -15,6 +18,21 @@ _BACKEND = {
     "enable_fp_fusion": True,
     "num_stages": 1,
 }
+
+
+def _start_without_pytorch() -> None:
+    """Triton's first look at an argument imports PyTorch if it is installed, which takes seconds and serves nothing."""
+    if "torch" in sys.modules:
+        return
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        with suppress(AttributeError, TypeError):  # Another Triton may name it otherwise, and is only slower for that.
+            triton._C.libtriton.native_specialize_impl(None, True, False, False, False)
+    finally:
+        del sys.modules["torch"]
+
+
+_start_without_pytorch()
 
 
 def launch(program: Any, arrays: Sequence[Array], like: Sequence[Any], count: int, **options: Any) -> tuple:
