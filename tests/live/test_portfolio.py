@@ -84,6 +84,31 @@ def test_the_agent_repeats_the_backtest_on_a_ragged_panel(market, answers):
     assert (futures.units % 1 == 0).all() and futures.groupby("symbol").units.any().all()
 
 
+@pytest.mark.long
+def test_the_agent_repeats_the_backtest_where_many_stamps_share_moments(portfolio_run):
+    bars = foxhunt.simulate(instruments=70, rows=130, edge="none").assign(carry=0.0)
+    seconds = np.random.default_rng(0).choice(86_400, 70, replace=False)[pd.factorize(bars.symbol)[0]]
+    start, bars["symbol"] = np.sort(bars.time.unique())[120], "new " + bars.symbol
+    bars["time"] += pd.to_timedelta(seconds, unit="s")
+    agent, later = Agent(portfolio_run.run.folder), bars[bars.time >= start]
+    agent.warm_up(bars[bars.time < start])
+    parts = [rows for _, rows in later.groupby(later.time.dt.floor("45min"))]
+    with pytest.raises(DataError, match="each 32nd of a bar in a call of their own"):
+        agent.step(pd.concat(parts[:2]))
+    live = table(map(agent.step, parts))
+    backtest = foxhunt.predict(portfolio_run.run.folder, bars, start=pd.Timestamp(start))
+    both = backtest.merge(live, on=["time", "symbol"], suffixes=("", "_live"))
+    held = both.groupby("symbol").position.shift(-1).dropna()
+    assert len(both) == len(later) and (held != 0).sum() > 100
+    np.testing.assert_allclose(both.units[held.index], held, 1e-9, 1e-6)
+    np.testing.assert_array_equal(both.target_live, both.target)
+
+    tomorrow = later.groupby("symbol").tail(1).assign(time=lambda rows: rows.time + pd.Timedelta(days=1))
+    with pytest.warns(DataWarning, match="Over 64 moments came within one bar's time"):
+        for row in tomorrow.sort_values("time").to_dict("records"):
+            agent.step([row])
+
+
 def test_orders_wait_through_halts_as_in_the_backtest_and_the_run_counts_them(market, tmp_path):
     data, rng = market.data.copy(), np.random.default_rng(0)
     missing = (rng.random(len(data)) < 0.2) & data.duplicated("symbol") & data.duplicated("symbol", keep="last")

@@ -15,7 +15,8 @@ from foxhunt.data.series import Ints, Series, Source, stamps
 Kind = Literal["share", "future", "inverse"]
 BENCHMARK = "(benchmark)"
 """The asset class of the one series that a portfolio is measured against. It is never a member."""
-_MOST_STAMPS, _PARTS = 64, 32
+MOST_STAMPS, _PARTS = 64, 32
+"""In one bar's time. Beyond that many, the stamps of each of so many parts of it share a moment."""
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,15 @@ class Panel:
         part of it share one moment, at the last of them. No instrument has two rows at a moment.
         """
         time = self.distinct_stamps
-        if len(self.series) <= _MOST_STAMPS or not self.interval:
+        if len(self.series) <= MOST_STAMPS or not self.interval:
             return time
         _, bar, counts = np.unique(time // self.interval, return_inverse=True, return_counts=True)
-        if counts.max() <= _MOST_STAMPS:
+        if counts.max() <= MOST_STAMPS:
             return time
-        grain, each = max(self.interval // _PARTS, 1), np.concatenate([series.time for series in self.series])
-        ends = np.append((np.diff(time // grain) > 0) | (np.diff(bar) > 0), True)
-        return np.union1d(time[ends | (counts[bar] <= _MOST_STAMPS)], each[:-1][np.diff(each // grain) == 0])
+        each = np.concatenate([series.time for series in self.series])
+        ends = np.append(np.diff(part_of_bar(time, self.interval)) > 0, True)
+        twice = np.diff(part_of_bar(each, self.interval)) == 0
+        return np.union1d(time[ends | (counts[bar] <= MOST_STAMPS)], each[:-1][twice])
 
     @cached_property
     def interval(self) -> int | None:
@@ -122,6 +124,11 @@ class Panel:
         table = pd.concat(tables, ignore_index=True)
         closes_only = all(table[name].equals(table["close"]) for name in ("open", "high", "low"))
         return table.drop(columns=["open", "high", "low"]) if closes_only else table
+
+
+def part_of_bar(time: Ints, interval: int) -> Ints:
+    """When the small part of a bar begins that each stamp lies in. Only stamps of one part can share a moment."""
+    return np.maximum(time - time % max(interval // _PARTS, 1), time - time % interval)
 
 
 def _instrument_table(series: Series, spec: Spec) -> pd.DataFrame:

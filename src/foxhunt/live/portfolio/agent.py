@@ -1,5 +1,6 @@
 """The agent of a portfolio, a moment at a time."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from operator import itemgetter
@@ -12,7 +13,7 @@ from foxhunt.core.devices import exact_on_host
 from foxhunt.core.errors import DataError
 from foxhunt.data.load import unjoined
 from foxhunt.data.notes import listed, quoted
-from foxhunt.data.panel import Panel, Spec
+from foxhunt.data.panel import MOST_STAMPS, Panel, Spec
 from foxhunt.data.series import Bars, Series, Source, wall_clock
 from foxhunt.live.base import BaseAgent
 from foxhunt.live.decision import Decision, stamp
@@ -48,7 +49,10 @@ class PortfolioAgent(BaseAgent):
             ContractTerms(strategy.universe, instruments, settings, reader.warn),
         )
         self._rates = ExchangeRates(fx, settings, strategy.origin.interval, reader.warn)
-        self._moments = MomentReader(strategy.features, settings, reader, self._terms, self._rates, self._joined)
+        self._moments = MomentReader(
+            strategy.features, settings, reader, self._terms, self._rates, self._joined, strategy.origin.interval
+        )
+        self._latest_times = deque[int](maxlen=MOST_STAMPS + 1)
         self._listings: dict[str, Listing] = {}
         self._slots: tuple[object, Slots] | None = None
         with exact_on_host():
@@ -102,11 +106,21 @@ class PortfolioAgent(BaseAgent):
                 decisions[symbol] = replace(decisions[symbol], faults={"price": "absurd"}, suspended=False)
         self._state, self._listings = state, listings
         self._accept(moment.time, shows_pace=0 in places)
+        self._check_moments(moment.time)
         return decisions
 
     def snapshot(self) -> TensorFile:
         listings = [[symbol, listing.stored()] for symbol, listing in self._listings.items()]
         return self._store.snapshot(self._state, slots=len(self._state.volatility), listings=listings, **self._facts())
+
+    def _check_moments(self, time: int) -> None:
+        times, interval = self._latest_times, self._strategy.origin.interval
+        times.append(time)
+        if interval and len(times) > MOST_STAMPS and time // interval == times[0] // interval:
+            self._reader.warn(
+                f"Over {MOST_STAMPS} moments came within one bar's time. To get the decisions of the backtest, give "
+                "the rows of each 32nd of a bar in one call."
+            )
 
     def _restore(self, file: TensorFile) -> None:
         self._state, self._cold = self._store.restore(file, lambda: self._program.start(file.facts.get("slots", 1)))
@@ -145,7 +159,7 @@ class PortfolioAgent(BaseAgent):
                 before = listings.get(symbol) or self._terms.new(symbol, spec, series)
                 changed[symbol], rows = history.follow(self._strategy.features, self._rates, before, series, first)
                 each.append(rows)
-                times.append(series.time[first:])
+                times.append(panel.time[panel.time.searchsorted(series.time[first:])])
         if not changed:
             return state, listings, last
         listings, state, slots, places = self._with(state, listings, changed)

@@ -13,6 +13,7 @@ from foxhunt.core.errors import DataError
 from foxhunt.data.fx import pair_of
 from foxhunt.data.names import ROLE_NAMES, SYMBOL_NAMES
 from foxhunt.data.notes import quoted
+from foxhunt.data.panel import MOST_STAMPS, part_of_bar
 from foxhunt.data.real_prices import as_traded
 from foxhunt.data.roles import PRICES, first_named, plain
 from foxhunt.data.series import Bars, Series, Source
@@ -57,9 +58,10 @@ class MomentReader:
         terms: ContractTerms,
         rates: ExchangeRates,
         joined: JoinedTables,
+        interval: int | None,
     ) -> None:
         self._features, self._settings, self._joined = features, settings, joined
-        self._reader, self._terms, self._rates = reader, terms, rates
+        self._reader, self._terms, self._rates, self._interval = reader, terms, rates, interval
         self._fields, self._idealised = list(defaults(features)), "membership" not in features.blocks
 
     def read(
@@ -72,15 +74,14 @@ class MomentReader:
     ) -> Moment:
         """`listings` are as of `last_time`, and `volatility` gives that of any of them."""
         after: dict[str, Listing] = {}
-        bars, positions, first = [], {}, None
+        bars, positions, stamps = [], {}, {}
         for symbol, row in self._by_symbol(given, listings):
             if symbol in after:
                 raise DataError(f"{quoted(symbol)} has two rows in one moment. Give each instrument once.")
             try:
                 keys, before = self._keys(row), listings.get(symbol)
                 parsed = self._parse(symbol, row, keys.lacking, last_time, before)
-                first = first or (symbol, parsed)
-                _check_stamp(parsed, *first)
+                stamps[symbol] = parsed.time, parsed.zoned
                 bar = dict(zip(self._fields, parsed.vector.tolist(), strict=True))
                 if status := _judge(bar, before, partial(volatility, symbol)):
                     raise DataError(f"The row at {stamp(parsed.time, parsed.zoned)} {FAULTS[status]}.")
@@ -90,9 +91,10 @@ class MomentReader:
                 raise DataError(f"{quoted(symbol)}: {error}") from None
             bars.append(bar)
             positions[symbol] = row.get(keys.in_lower_case.get(position_key))
-        if first is None:
+        if not stamps:
             raise DataError(f"The moment has no rows. Give {_FORMS}.")
-        time, zoned = first[1][:2]
+        wide = max(len(self._terms.known), len(listings), len(after)) > MOST_STAMPS
+        time, zoned = _time_of(stamps, last_time, self._interval if wide else None)
         after = self._with_rates(after, time, zoned)
         return Moment(time, zoned, after, self._rows(bars, list(after.values())), positions)
 
@@ -238,12 +240,18 @@ def _find_keys(keys: tuple[Any, ...], columns: tuple[str, ...], extra: tuple[str
     return _Keys(None if symbol is None else keys[symbol], in_lower_case, lacking)
 
 
-def _check_stamp(parsed: ParsedRow, first_symbol: str, first: ParsedRow) -> None:
-    if parsed[:2] != first[:2]:
+def _time_of(stamps: Mapping[str, tuple[int, bool]], last: int | None, interval: int | None) -> tuple[int, bool]:
+    """The moment of these stamps. Given the `interval`, those of one part of a bar share the last, as in a backtest."""
+    time, zoned = map(np.array, zip(*stamps.values(), strict=True))
+    part, symbols = part_of_bar(time, interval) if interval else time, list(stamps)
+    for other in np.flatnonzero((part != part[0]) | (zoned != zoned[0])):
         raise DataError(
-            f"The row is stamped {stamp(*parsed[:2])}, but that of {quoted(first_symbol)} {stamp(*first[:2])}. "
-            "Give each stamp's rows in a call of their own."
+            f"{quoted(symbols[other])}: The row is stamped {stamp(*stamps[symbols[other]])}, but that of "
+            f"{quoted(symbols[0])} {stamp(*stamps[symbols[0]])}. Give "
+            f"{'the rows of each 32nd of a bar' if interval else 'the rows of each stamp'} in a call of their own."
         )
+    late = last is not None and time.min() <= last
+    return int(time.min() if late else time.max()), bool(zoned[0])
 
 
 def _judge(bar: dict[str, float], before: Listing | None, volatility: Callable[[], float]) -> Status:
