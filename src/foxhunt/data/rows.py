@@ -44,6 +44,10 @@ class Rows:
     def time(self) -> Ints:
         return self.columns["time"]
 
+    def arrival(self) -> Ints:
+        """When each row arrived: its stamp, plus the column "lag" if there is one."""
+        return self.time + self.columns["lag"] if "lag" in self.columns else self.time
+
     def price(self) -> Floats:
         """The close, or a book's mid."""
         if self.kind == "book":

@@ -43,7 +43,7 @@ def join(pieces: list[Rows], notes: Notes) -> Rows:
     """Where files overlap, the one that starts earlier wins. Trades beside books are merged into them."""
     if len({rows.kind for rows in pieces}) > 1:
         if by_arrival := all("lag" in rows.columns for rows in pieces):
-            pieces = [rows.having(seen=rows.time + rows.columns["lag"], stamped=rows.time) for rows in pieces]
+            pieces = [rows.having(seen=rows.arrival(), stamped=rows.time) for rows in pieces]
         both = [join([rows for rows in pieces if rows.kind == kind], notes) for kind in ("book", "ticks")]
         books, trades = (rows if by_arrival else rows.having(seen=rows.time, stamped=rows.time) for rows in both)
         return _as_they_arrived(with_trades(books, trades, notes), notes)
@@ -88,7 +88,7 @@ def check_repeats(pieces: list[Rows]) -> None:
 
 def _as_they_arrived(rows: Rows, notes: Notes) -> Rows:
     """Nothing is seen before it arrives. The column "lag" is each row's arrival less its own stamp."""
-    arrival = rows.time + rows.columns["lag"]
+    arrival = rows.arrival()
     rows = rows.having(lag=None)
     if (back := arrival[1:] < arrival[:-1]).any():
         notes.count("arrival_order", back.sum())

@@ -52,14 +52,10 @@ def replayed(rows: Rows) -> "Replayed":
     return replay(action, side, price, size, flags, order)
 
 
-def _arrival(rows: Rows) -> np.ndarray:
-    return rows.time + rows.columns.get("lag", 0)
-
-
 def _in_sequence(feeds: list[Feed]) -> Rows:
-    pieces = sorted((feed.rows for feed in feeds), key=lambda rows: int(_arrival(rows)[-1]))
+    pieces = sorted((feed.rows for feed in feeds), key=lambda rows: int(rows.arrival()[-1]))
     for earlier, later in pairwise(pieces):
-        if _arrival(later)[0] < _arrival(earlier)[-1]:
+        if later.arrival()[0] < earlier.arrival()[-1]:
             raise DataError(
                 f"{earlier.label} and {later.label} overlap in time, and a message cannot be applied twice. "
                 "Name files that follow one another."

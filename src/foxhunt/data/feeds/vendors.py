@@ -116,7 +116,7 @@ def _levels(read: _Columns) -> Feed:
         rows = rows.take(np.argsort(rows.columns["symbol"], kind="stable"))
     # The rows of one message share their time of arrival, and those of a snapshot their stamp too.
     snapshot, symbol = rows.columns["flags"] > 0, rows.columns.get("symbol", np.zeros(len(rows)))
-    parts = (rows.time + rows.columns["lag"], rows.time * snapshot, snapshot, symbol)
+    parts = (rows.arrival(), rows.time * snapshot, snapshot, symbol)
     starts = np.append(True, np.any([np.diff(part) != 0 for part in parts], 0))
     # A snapshot among updates marks a new connection. Some exchanges send nothing but snapshots, and each is a book.
     beside_update = (np.diff(snapshot[starts]) != 0) & (np.diff(symbol[starts]) == 0)

@@ -73,7 +73,7 @@ def read_layout(layout: Layout, settings: DataSettings, notes: Notes) -> Rows:
         notes.rows_read += unstamped
         if not len(rows := rows.take(stamped)):
             raise DataError(f"{table.label}: no row has a stamp in {quoted(table.heading(roles['time']))}.")
-    seen = rows.time + rows.columns["lag"] if "lag" in rows.columns else rows.time
+    seen = rows.arrival()
     newest_first = 2 * np.count_nonzero(seen[1:] < seen[:-1]) > np.count_nonzero(seen[1:] != seen[:-1])
     if newest_first:
         rows = rows.take(slice(None, None, -1))
