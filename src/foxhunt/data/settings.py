@@ -185,9 +185,8 @@ class DataSettings(Section):
     @model_validator(mode="before")
     @classmethod
     def _read_signals_too(cls, given: Any) -> Any:
-        lists: list[Any] = (
-            [given.get(name, ()) for name in ("features", "signals")] if isinstance(given, dict) else [None]
-        )
-        if all(isinstance(own, list | tuple) for own in lists):
-            return given | {"features": (*lists[0], *(name for name in lists[1] if name not in lists[0]))}
+        if isinstance(given, dict):
+            features, signals = given.get("features", ()), given.get("signals", ())
+            if isinstance(features, list | tuple) and isinstance(signals, list | tuple):
+                return given | {"features": (*features, *(name for name in signals if name not in features))}
         return given

@@ -54,14 +54,11 @@ class History:
 
     def having(self, files: Sequence[JoinedFile], notes: Notes, *, whole: bool = True) -> "History":
         """With these rows too. Unless they are a `whole` table, they may lack columns."""
-        pieces = {key: [track] for key, track in self.tracks.items()}
-        added: dict[tuple[str, str], None] = {}
+        pieces: dict[tuple[str, str], list[Track]] = {}
         for file in files:
             for key, track in self._read(file, notes, whole).items():
-                pieces.setdefault(key, []).append(track)
-                added[key] = None
-        label = files[0].table.label
-        merged = {key: _merged(pieces[key], label, key[1], notes, whole) for key in added}
+                pieces.setdefault(key, [self.tracks[key]] if key in self.tracks else []).append(track)
+        merged = {key: _merged(own, files[0].table.label, key[1], notes, whole) for key, own in pieces.items()}
         return History(self.rule, self.clock, self.tracks | merged)
 
     def key(self, *symbols: str) -> str | None:

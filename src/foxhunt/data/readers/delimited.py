@@ -14,7 +14,7 @@ from foxhunt.data.notes import Notes, quoted
 from foxhunt.data.parsing.numerals import MISSING
 from foxhunt.data.parsing.stamps import looks_like_stamp
 from foxhunt.data.readers.files import LESS_DATA, MAX_LINE_BYTES
-from foxhunt.data.readers.header import SEARCHED_LINES, Header, HeaderFinder, find_head, split
+from foxhunt.data.readers.header import SEARCHED_LINES, Header, HeaderFinder, split
 from foxhunt.data.roles import is_label_name
 from foxhunt.data.table import Table, is_text, mask
 
@@ -41,9 +41,7 @@ def to_utf8(content: bytes, label: str, encoding: str | None) -> bytes:
         ) from error
 
 
-def read_delimited(
-    content: bytes, label: str, notes: Notes, decimal: str | None = None, head_of: HeaderFinder = find_head
-) -> Table:
+def read_delimited(content: bytes, label: str, notes: Notes, decimal: str | None, head_of: HeaderFinder) -> Table:
     """Columns whose first rows are plain numbers or ISO stamps are parsed at once. The rest stay text."""
     _check_text(content, label)
     starts, lines = list[int](), list[str]()

@@ -28,6 +28,7 @@ from foxhunt.data.table import Table, by_label, labels
 
 _TEXT = ("asset_class", "currency", "kind", "close_time")
 _ABOVE_ZERO = ("multiplier", "quantity_step", "tick_size", "tick_value")
+_MINOR_CODES = {"GBp": "GBX", "ZAc": "ZAC", "ILa": "ILA", "USd": "USX"}  # Pence are no pounds.
 _SYMBOL = "symbol ticker instrument root code"
 
 
@@ -131,9 +132,7 @@ def _checked(term: str, value: Any, where: str) -> Any:
     if term == "currency":
         if not re.fullmatch(CURRENCY, value):
             raise DataError(f"{where} has the currency {quoted(value)}. Write a code such as USD or EUR.")
-        return {"GBp": "GBX", "ZAc": "ZAC", "ILa": "ILA", "USd": "USX"}.get(
-            value, value.upper()
-        )  # Pence are no pounds.
+        return _MINOR_CODES.get(value, value.upper())
     if term == "kind":
         kinds = (kind for kind, names in KIND_NAMES.items() if plain(value) in (kind, *names.split()))
         if not (kind := next(kinds, None)):
@@ -160,8 +159,8 @@ def _spec(cells: list[tuple[str, Any]], symbol: str) -> Spec:
     if "margin_percent" in terms:
         terms["margin"] = terms["margin_percent"] / 100
     per_unit = {"fee_per_unit": 1, "fee_round_trip": 0.5, "half_spread": terms.get("multiplier", 1)}
-    in_bps = {"fee_bps": 1, "fee_percent": 100, "fee_fraction": 1e4}
+    scales = per_unit | {"fee_bps": 1, "fee_percent": 100, "fee_fraction": 1e4}
     for term, value in cells:
-        if term in (scales := per_unit | in_bps):
+        if term in scales:
             fees["fee_per_unit" if term in per_unit else "fee_bps"] += scales[term] * value
     return Spec(**{term: value for term, value in (terms | fees).items() if term in vars(Spec())})

@@ -170,14 +170,11 @@ def _wide_layout(table: Table, chosen: dict[str, int | None], alone: bool) -> La
     """For a time column beside a column of closes for each symbol. C, V, T and LOW are tickers as well as roles."""
     inner = inner_names(table.names)
     meanings = [roles_of(name) for name in inner]
-    spelled = [
-        roles if len(name) > 3 or not name.isascii() else set() for name, roles in zip(inner, meanings, strict=True)
-    ]
+    spelled = [roles_of(name) if len(name) > 3 or not name.isascii() else set() for name in inner]
     played, known = set().union(*meanings), sum(map(bool, meanings))
     prices = any(role.endswith("close") or "price" in role for roles in spelled for role in roles)
-    terse = (set(PRICES) <= played and 3 * known >= len(meanings)) or all(
-        roles or not name for name, roles in zip(table.names, meanings, strict=True)
-    )
+    all_known = all(roles or not name for name, roles in zip(table.names, meanings, strict=True))
+    terse = all_known or (set(PRICES) <= played and 3 * known >= len(meanings))
     beside = first_named(table.names, BAR_NAMES["return"]) is not None and len(table.names) < 4
     if prices or terse or beside or chosen.keys() - {"time", "date", "symbol"}:
         return None

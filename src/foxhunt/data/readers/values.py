@@ -26,9 +26,8 @@ _SIGNS = {"b": 1, "buy": 1, "buyer": 1, "1": 1, "a": -1, "s": -1, "sell": -1, "s
 _SCALED = (*PRICES, "bid_price_1", "ask_price_1", "bid_close", "ask_close")
 _LEAST_SPLIT = 1.2
 _MOST_BORROW = 5.0
-_ANSWERS = dict.fromkeys(("1", "true", "t", "yes", "y", "x"), 1.0) | dict.fromkeys(
-    ("0", "false", "f", "no", "n", ""), 0.0
-)
+_ANSWERS = dict.fromkeys(("1", "true", "t", "yes", "y", "x"), 1.0)
+_ANSWERS |= dict.fromkeys(("0", "false", "f", "no", "n", ""), 0.0)
 
 
 class ValueReader:
@@ -140,9 +139,8 @@ class ValueReader:
             columns = self._adjusted(columns, self._price("adj_close"))
         if "return" in self.roles:
             name = headings[self.roles["return"]]
-            is_total = name in names.TOTAL_RETURN_NAMES.split() or names.VENDORS_RETURNS.get(name, set()) & set(
-                headings
-            )
+            of_vendor = names.VENDORS_RETURNS.get(name, set()) & set(headings)
+            is_total = name in names.TOTAL_RETURN_NAMES.split() or of_vendor
             with suppress(DataError):  # A column of words holds no returns.
                 columns["total_return" if is_total else "return"] = self._closes(self.roles["return"])
         if {"forward", "forward_expiry"} <= self.roles.keys():

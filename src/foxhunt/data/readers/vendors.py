@@ -50,6 +50,7 @@ _COMPACT = r"\d{8} \d{6}"
 
 _histdata = partial(Vendor, "HistData", "", clock="HistData uses US Eastern time", side="bid")
 _metatrader = partial(Vendor, clock="MetaTrader uses the broker's server clock", side="bid")
+_metatrader5 = partial(_metatrader, "MetaTrader 5", points=True)
 _ninjatrader = partial(Vendor, clock="NinjaTrader exports in UTC", utc=True)
 
 # The first that fits is taken.
@@ -57,8 +58,8 @@ VENDORS = (
     Vendor("Databento", header="tsevent"),
     Vendor("Tardis", header="exchange symbol timestamp localtimestamp"),
     Vendor("Binance klines", header="opentime closetime", file_name=_BINANCE),
-    _metatrader("MetaTrader 5", header="tickvol", points=True),
-    _metatrader("MetaTrader 5", header="tickvolume realvolume", points=True),
+    _metatrader5(header="tickvol"),
+    _metatrader5(header="tickvolume realvolume"),
     _metatrader("MetaTrader 4", header="date", opening=rf"Date,Time,Open,High,Low,Close,Volume\n{_MT_DATE},"),
     Vendor("Stooq", header="ticker per date"),
     Vendor("Nasdaq.com", header="date closelast", date_order="mdy"),
@@ -84,12 +85,8 @@ VENDORS = (
         note="NinjaTrader stamps a bar's end, HistData its start. The start was assumed: see --stamp.",
     ),
     _metatrader("MetaTrader 4", "", rf"{_MT_DATE},\d+:[\d:]+({_N}){{5}}", f"date time {_OHLC} volume"),
-    _metatrader(
-        "MetaTrader 5", "", rf"{_MT_DATE},\d+:[\d:]+({_N}){{7}}", f"date time {_OHLC} tickvol vol spread", points=True
-    ),
-    _metatrader(
-        "MetaTrader 5", "", rf"{_MT_DATE}( [\d:]+)?({_N}){{7}}", f"time {_OHLC} tickvol vol spread", points=True
-    ),
+    _metatrader5("", rf"{_MT_DATE},\d+:[\d:]+({_N}){{7}}", f"date time {_OHLC} tickvol vol spread"),
+    _metatrader5("", rf"{_MT_DATE}( [\d:]+)?({_N}){{7}}", f"time {_OHLC} tickvol vol spread"),
     Vendor("LOBSTER", "", r"\d{4,5}\.\d+,[1-7](,-?\d+){3},-?1(,\w*)?", "time action order_id size price side"),
     Vendor("Binance klines", "", rf"({_EPOCH})({_N}){{5}},({_EPOCH})({_N}){{4,5}}", f"time {_OHLC} volume", _BINANCE),
     Vendor("Binance trades", "", rf"\d+({_N}){{3}},({_EPOCH})(,true|,false)+", "_ price size _ time", _BINANCE),
