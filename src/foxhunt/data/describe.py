@@ -16,6 +16,7 @@ from foxhunt.data.panel import Panel, Spec
 from foxhunt.data.series import DAY, HOUR, MINUTE, SECOND, Series
 
 _HASHED_ROWS = 2**16
+_OPTIONAL = ("contract", "roll_gap", "funding", "unadjusted", "fx", "borrow_rate", "delisting_return", "member")
 _OF_AN_INSTRUMENT = ("rows", "first_time", "last_time", "first_price", "last_price", "gaps", "longest_gaps", "fields")
 
 
@@ -117,9 +118,7 @@ def span_text(nanoseconds: int) -> str:
 
 def _arrays(series: Series) -> dict[str, np.ndarray]:
     fields = {"price": series.price, **vars(series.book or series.bars or series.source)}
-    fields |= {"contract": series.contract, "roll_gap": series.roll_gap, "funding": series.funding}
-    fields |= {"unadjusted": series.unadjusted, "fx": series.fx}
-    fields |= {name: getattr(series, name) for name in ("borrow_rate", "delisting_return", "member")}
+    fields |= {name: getattr(series, name) for name in _OPTIONAL}
     return {name: values for name, values in fields.items() if isinstance(values, np.ndarray)}
 
 

@@ -50,18 +50,13 @@ def cash_yield(series: Series) -> Floats:
     if series.price.min() <= 0 or series.time[-1] - series.time[0] < _CASH_ROWS * DAY:
         return np.zeros(len(series))
     last = np.flatnonzero(np.append(np.diff(series.time // DAY), 1))
-    moves, spans = (
-        np.diff(series.level()[last]) / series.price[last[:-1]],
-        np.diff(series.time[last] // DAY) * DAY / YEAR,
-    )
+    moves = np.diff(series.level()[last]) / series.price[last[:-1]]
+    spans = np.diff(series.time[last] // DAY) * DAY / YEAR
     count, total, squares, years = (moving_sum(own, _CASH_ROWS) for own in (moves * 0 + 1, moves, moves**2, spans))
-    earned, variance = (
-        total / years,
-        (squares - total**2 / count).clip(min=0) / np.maximum(count - 1, 1) * count / years,
-    )
-    steady = (
-        (count >= 20) & (variance < _CASH_VOLATILITY**2) & (earned > 2 * variance**0.5) & (earned <= _HIGHEST_YIELD)
-    )
+    earned = total / years
+    variance = (squares - total**2 / count).clip(min=0) / np.maximum(count - 1, 1) * count / years
+    like_interest = (earned > 2 * variance**0.5) & (earned <= _HIGHEST_YIELD)
+    steady = (count >= 20) & (variance < _CASH_VOLATILITY**2) & like_interest
     if not steady.any():
         return np.broadcast_to(0.0, len(series))
     return np.append([0.0, 0.0], earned * steady)[np.searchsorted(last, np.arange(len(series)), "right")]

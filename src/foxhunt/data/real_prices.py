@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from foxhunt.core.caching import remembered
-from foxhunt.data.series import Floats, Series
+from foxhunt.data.series import Bars, Floats, Series
 
 _LEAST_SPLIT = 1.15
 """A smaller step in the adjustment is taken for a dividend. A position's value is the same either way."""
@@ -34,13 +34,13 @@ def _unadjusted(series: Series) -> Series:
     split, dividend = actions(series.factor / np.append(series.factor[0], series.factor[:-1]))
     shares = np.cumprod(split) / np.prod(split)
     scale = shares / series.factor
-    volume = None if bars.volume is None else bars.volume / (scale if series.source.volume_adjusted else shares)
-    spread = None if bars.spread is None else bars.spread * (scale if series.source.volume_adjusted else shares)
-    moved = replace(bars, open=bars.open * scale, high=bars.high * scale, low=bars.low * scale)
+    per_share = scale if series.source.volume_adjusted else shares
+    volume = None if bars.volume is None else bars.volume / per_share
+    spread = None if bars.spread is None else bars.spread * per_share
+    moved = Bars(bars.open * scale, bars.high * scale, bars.low * scale, volume, spread)
     price = series.price * scale
     gap = -dividend * np.append(0.0, price[:-1])
-    bars = replace(moved, volume=volume, spread=spread)
-    return replace(series, price=price, bars=bars, roll_gap=gap, factor=None, shares=shares)
+    return replace(series, price=price, bars=moved, roll_gap=gap, factor=None, shares=shares)
 
 
 def actions(step: Floats) -> tuple[Floats, Floats]:

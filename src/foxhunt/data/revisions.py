@@ -30,11 +30,9 @@ def compare_prices(old: Floats, new: Floats, by_ratio: bool = True) -> Change:
     """Of the same rows. The last price sets the adjustment, since later rows go on from it."""
     if np.allclose(old, new, 1e-12, 0):
         return Change(1.0, 0.0, None)
+    changes = [Change(1.0, new[-1] - old[-1], None)]
     if by_ratio and min(old.min(), new.min()) > 0:
-        ratio = new[-1] / old[-1]
-        changes = [Change(ratio, 0.0, None), Change(1.0, new[-1] - old[-1], None)]
-    else:
-        changes = [Change(1.0, new[-1] - old[-1], None)]
+        changes.insert(0, Change(new[-1] / old[-1], 0.0, None))
     misses = [abs(np.diff(new / change.ratio - old, prepend=new[0] / change.ratio - old[0])) for change in changes]
     change, miss = min(zip(changes, misses, strict=True), key=lambda pair: pair[1].sum())
     usual = abs(np.diff(old)).sum() / max(len(old) - 1, 1)

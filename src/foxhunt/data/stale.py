@@ -171,8 +171,5 @@ def _history(series: Series) -> tuple[StaleState, Bar, _Likeness]:
     like = _compare(last, bar, zeros if series.roll_gap is None else series.roll_gap)
     move = before(like.move > 0, like.move[like.move > 0])
     ranged = np.cumsum(like.has_range) > like.has_range
-    return (
-        StaleState(last, move, faded(*_volume_vote(bar, like)), faded(*_tick_vote(bar, like, move)), ranged),
-        bar,
-        like,
-    )
+    memory = StaleState(last, move, faded(*_volume_vote(bar, like)), faded(*_tick_vote(bar, like, move)), ranged)
+    return memory, bar, like

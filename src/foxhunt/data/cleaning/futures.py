@@ -77,13 +77,13 @@ def vendor_rolls(rows: Rows, notes: Notes) -> Rows:
         notes.say(f"Took the {rolls.sum()} changes of contract as rolls, whose gaps count as no profit.")
     else:
         return rows
-    numbers = range(1, rolls.sum() + 2) if held is None or "expiry" in columns else held[[0, *np.flatnonzero(rolls)]]
     rolled = rows.having(contract=np.cumsum(rolls, dtype=np.int32), roll_gap=np.where(rolls, gap, 0.0))
-    months = None if held is None or gap is columns.get("roll_gap") else pd.Series(held).ffill().bfill().to_numpy()
-    if months is not None and "expiry" in columns and (months >= 0).all():
-        return replace(
-            rolled, symbols=tuple(_name(symbol, int(month)) for month in months[[0, *np.flatnonzero(rolls)]])
-        )
+    firsts = [0, *np.flatnonzero(rolls)]
+    if held is not None and "expiry" in columns and "roll_gap" not in columns:
+        months = pd.Series(held).ffill().bfill().to_numpy()
+        if (months >= 0).all():
+            return replace(rolled, symbols=tuple(_name(symbol, int(month)) for month in months[firsts]))
+    numbers = range(1, len(firsts) + 1) if held is None or "expiry" in columns else held[firsts]
     return replace(rolled, symbols=tuple(f"{symbol} ({number:.0f})".strip() for number in numbers))
 
 
@@ -101,10 +101,7 @@ def as_contracts(pieces: list[Rows]) -> list[Rows]:
     if not (np.abs(months) < 10**4).all() or pd.Series(months).groupby(time).nunique().max() < 2:
         return pieces
     return [
-        replace(
-            rows.take(rows.columns["expiry"] == month),
-            symbols=(_name(pieces[0].symbols[0], month),),
-        )
+        replace(rows.take(rows.columns["expiry"] == month), symbols=(_name(pieces[0].symbols[0], month),))
         for rows in pieces
         for month in np.unique(rows.columns["expiry"]).astype(int)
     ]

@@ -45,10 +45,8 @@ def join_daily_ids(files: list[Rows], notes: Notes) -> list[Rows]:
     """An instrument id holds for one day, so ids that follow one another from day to day are one instrument."""
     if not all(map(is_by_id, files)) or len({symbol for rows in files for symbol in rows.symbols}) < 2:
         return files
-    time, ids, price = (
-        np.concatenate(parts)
-        for parts in zip(*((rows.time, rows.columns["instrument_id"], rows.price()) for rows in files), strict=True)
-    )
+    time, ids = (np.concatenate([rows.columns[name] for rows in files]) for name in ("time", "instrument_id"))
+    price = np.concatenate([rows.price() for rows in files])
     order = np.argsort(time, kind="stable")
     order = order[~np.isnan(price[order])]
     time, ids, price = time[order], ids[order], price[order]

@@ -56,11 +56,11 @@ def unit_changes(moves: Moves) -> Mask:
     if pairs.sum() < max(_MANY_PAIRS, len(rows) / 4):
         # Two real crashes may match by chance.
         pairs &= moves.positive & (np.abs(jump[1:]) > _LEAST_UNIT) & (np.abs(moves.z[rows[1:]]) > 2 * _HUGE)
-    found[rows[_both(pairs, len(rows))]] = True
+    found[rows[_both(pairs)]] = True
     if moves.positive:
         tens = np.abs(jump) / np.log(10)
         round_ratio = (tens > 0.5) & (np.abs(tens - tens.round()) < 0.05)
-        no_split = _both(undone, len(rows)) | (tens > 1.5) | ~splits(moves)[rows]
+        no_split = _both(undone) | (tens > 1.5) | ~splits(moves)[rows]
         found[rows[round_ratio & no_split]] = True
     return found
 
@@ -72,6 +72,6 @@ def splits(moves: Moves) -> Mask:
     return found
 
 
-def _both(pairs: Mask, count: int) -> Mask:
+def _both(pairs: Mask) -> Mask:
     """Both members of each pair of neighbours."""
-    return and_after(np.append(pairs, False))[:count]
+    return and_after(np.append(pairs, False))

@@ -39,9 +39,8 @@ class BookMarket(Section):
         level = (rng.random(self.rows) < (0.3 if self.edge == "sweeps" else 0.0)).astype(int)
         rows = np.arange(self.rows)
         price = np.select([side > 0, side < 0], [ask[rows, level], bid[rows, level]], np.nan)
-        book = Book(
-            bid, np.ceil(sizes[0]), ask, np.ceil(sizes[1]), price, side * np.ceil(rng.lognormal(5, 1, self.rows))
-        )
+        traded = side * np.ceil(rng.lognormal(5, 1, self.rows))
+        book = Book(bid, np.ceil(sizes[0]), ask, np.ceil(sizes[1]), price, traded)
         time = START + np.cumsum(rng.exponential(1e8, self.rows).astype(np.int64))
         source = Source("simulated", self.rows, symbol=f"simulated {self.edge}", simulated=True)
         return Series(time, (bid[:, 0] + ask[:, 0]) / 2, source, "UTC", book=book)

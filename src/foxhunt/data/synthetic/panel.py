@@ -1,5 +1,6 @@
 """Simulated daily closes of many instruments, with an edge that is too weak to show in any one of them."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -68,12 +69,10 @@ class PanelMarket(Section):
         for i, traded in enumerate(paths.traded):
             symbol, close = f"S{i:0{digits}}", 100 * np.cumprod(1 + paths.returns[i])[traded]
             source = Source("simulated", len(close), symbol=symbol, simulated=True)
-            volume = (
-                np.ceil(np.exp(17 + paths.heavy[i, traded] / 2) / (close / 100)) if self.edge in _WITH_VOLUME else None
-            )
-            series.append(
-                Series(time[traded], close, source, bars=Bars(close, close, close, volume), contracts=(symbol,))
-            )
+            bars = Bars(close, close, close)
+            if self.edge in _WITH_VOLUME:
+                bars = replace(bars, volume=np.ceil(np.exp(17 + paths.heavy[i, traded] / 2) / (close / 100)))
+            series.append(Series(time[traded], close, source, bars=bars, contracts=(symbol,)))
         specs = tuple(Spec(_ASSET_CLASSES[i % len(_ASSET_CLASSES)]) for i in self._originals())
         return Panel(tuple(series), specs, Source("simulated", int(paths.traded.sum()), simulated=True))
 
@@ -116,9 +115,8 @@ class PanelMarket(Section):
         shock_size = np.sqrt(strength * (1 - persistence**2))
         heavy = rng.standard_normal(shape) if self.edge in _WITH_VOLUME else noise
         if self.edge in _WITH_VOLUME:
-            next_drift = lfilter(
-                [shock_size], [1, -persistence], noise * (heavy if self.edge == "heavy_volume" else -1)
-            )
+            follows = heavy if self.edge == "heavy_volume" else -1
+            next_drift = lfilter([shock_size], [1, -persistence], noise * follows)
             drift = np.pad(next_drift[:, :-1], ((0, 0), (1, 0)))
         elif self.edge == "leader":
             lead = (noise[0] + factor[0]) / np.hypot(1, loading)

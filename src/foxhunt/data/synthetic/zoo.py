@@ -61,10 +61,8 @@ class ZooMarket(Section):
         memory = 20 if self.edge == "column_change" else 1
         columns = {name: slow(memory * rng.uniform(10, 60)) for name in COLUMNS.get(self.edge, "")}
         wicks = 1 + np.random.default_rng([self.seed, 1, 1]).exponential(self.volatility / 3, (2, len(times)))
-        rule, drift = (
-            EDGES[self.edge](rng, World(clock, night, volume, columns, wicks[0] - wicks[1])),
-            np.zeros(len(times)),
-        )
+        rule = EDGES[self.edge](rng, World(clock, night, volume, columns, wicks[0] - wicks[1]))
+        drift = np.zeros(len(times))
         for _ in range(_ROUNDS if strength < _MOST_FEEDBACK else 1):
             drift = rule(noise + drift)
             drift = drift * np.sqrt(strength / (np.mean(drift**2) or 1))
