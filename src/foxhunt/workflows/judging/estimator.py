@@ -78,11 +78,8 @@ def _keeps_a_fit(model: Any) -> ConfigError:
 
 
 def fit_estimator(data: Data, config: Config, model: Any) -> Judged:
-    job, horizon, recipe = (
-        plan(data, config, trades=False),
-        middle(config.forecaster.horizons),
-        Recipe("model", type(model).__name__),
-    )
+    job, horizon = plan(data, config, trades=False), middle(config.forecaster.horizons)
+    recipe = Recipe("model", type(model).__name__)
     market, label, tested = job.market, labels(job.market, horizon), np.zeros(len(data))
     fitted, widths = [], []
     for number, fold in enumerate(job.folds):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,7 @@ from foxhunt.workflows.testing import FoldTest
 
 _SIZE, _REST, _FOLD, _LINE = _COLUMNS = tuple(f"\0{name}" for name in ("size", "rest", "fold", "line"))
 """Positions travel among the data's own columns while it is cut, under names that no file has."""
+_LIMITS_OF_SIZE = ("volume_share", "max_weight", "max_leverage", "max_net", "neutral")
 
 
 def of_positions(
@@ -70,7 +71,6 @@ def of_positions(
 
 def attach(data: Data, lines: Lines, column: str | None) -> Data:
     """`data` with the line that stands at each row, in real shares, in place of the lines' own `column`."""
-
     pool = Pool(data)
     values = np.full((3, len(pool)), np.nan)
     values[:, pool.starts[lines.instrument] + lines.row] = lines.size, lines.rest, lines.fold
@@ -144,18 +144,16 @@ def _candidate(
         made = job.strategy(number, forecaster, policy, Recipe("positions", name))
         return made if lots is None else replace(made, sizer=FixedLots(1.0, lots))
 
-    given = (
-        Recorded((), np.column_stack([size * shares, rest])),
-        Follow("units" if in_units else "exposure", waits=False),
-    )
-    fitted = [Fitted.on(job.market, strategy(job, number, *given, lots)) for number in range(len(folds))]
+    size_is: Literal["units", "exposure"] = "units" if in_units else "exposure"
+    given, follow = Recorded((), np.column_stack([size * shares, rest])), Follow(size_is, waits=False)
+    fitted = [Fitted.on(job.market, strategy(job, number, given, follow, lots)) for number in range(len(folds))]
     latest = fitted[-1].strategy
     if live is not None:
         held = lots and {symbol: lot for symbol, lot in lots.items() if lot}
         latest = strategy(job.with_features(features.volatility_only(name)), 0, PositionColumn(name), live, held)
     leaks = position_leaks(pool, name, standing, np.where(np.isnan(standing), np.nan, line))
     wished = [size[part.start : part.stop] for moments in periods for part in pool.parts(moments) if part]
-    identity = known_by(size, rest, size="units" if in_units else "exposure")
+    identity = known_by(size, rest, size=size_is)
     altered = partial(_altered, config, wished, in_units)
     return Judged(job, fitted, latest, "positions", identity, notes=notes, leaks=leaks, warnings=altered)
 
@@ -214,14 +212,10 @@ def _altered(config: Config, wished: list[Floats], in_units: bool, tested: list[
         (abs(getattr(leg, held) - own) > 1e-6 * abs(own))[:-2] for leg, own in zip(legs, wished, strict=True)
     )
     steps = any(leg.rules.instrument.quantity_step for leg in results[-1].backtest.legs)
-    limits = {f"risk.{name}": value for name, value in risk.model_dump(exclude_defaults=True).items()}
-    sizes = {
-        name: True
-        for name in limits
-        if name[5:] in ("volume_share", "max_weight", "max_leverage", "max_net", "neutral")
-    }
+    limits = [f"risk.{name}" for name in risk.model_dump(exclude_defaults=True)]
+    sizes = [name for name in limits if name.removeprefix("risk.") in _LIMITS_OF_SIZE]
     causes = {
-        **dict.fromkeys(limits.keys() - {"risk.close_time"}, True),
+        **dict.fromkeys(set(limits) - {"risk.close_time"}, True),
         "market.long_only": market.long_only,
         "market.decide_every": rules.grid.decide_every > 1 and market.decide_every,
         "rounding to the quantity step": steps,

@@ -170,9 +170,8 @@ def _wide(entries: Entries, wide: dict[int, tuple[int, Size | None]], symbols: S
     line, place = np.nonzero(~np.isnan(size))
     instrument = np.array([number for number, _ in wide.values()])[place]
     table = pd.DataFrame({"line": line, "instrument": instrument, "size": size[line, place], "rest": 0.0, "fold": 0.0})
-    kind = (
-        "weight" if any(map(columns.is_in_percent, wide)) else next((kind for _, kind in wide.values() if kind), None)
-    )
+    named = next((kind for _, kind in wide.values() if kind), None)
+    kind = "weight" if any(map(columns.is_in_percent, wide)) else named
     return replace(entries, table=table, size=kind, wide=True, size_column=max(wide, key=columns.is_in_percent))
 
 
@@ -241,9 +240,8 @@ def _size_column(columns: Columns, sides: Sides | None) -> tuple[int | None, Siz
     column = columns.take("size", " ".join(["exposure units", weights, *names.SIZES.values()]), beside_bars)
     if column is None:
         numeric = [i for i in columns.left if not (columns.holds_words(i) or columns.holds_stamps(i))]
-        numeric = [
-            i for i in numeric if columns.names[i] and not columns.is_named(i, f"{names.HARMLESS} {names.PRICE}")
-        ]
+        no_sizes = f"{names.HARMLESS} {names.PRICE}"
+        numeric = [i for i in numeric if columns.names[i] and not columns.is_named(i, no_sizes)]
         if not numeric and sides is not None and not sides.of_trades and any(columns.names):
             return None, "exposure"
         if len(numeric) != 1 or columns.is_named(numeric[0], f"close {names.SCALES}"):

@@ -20,8 +20,7 @@ from foxhunt.market.terms import instruments_of
 from foxhunt.workflows.judging.reading import names, timing
 from foxhunt.workflows.judging.reading.columns import open_tables
 from foxhunt.workflows.judging.reading.entries import CASH, Entries, Symbols, read_entries
-from foxhunt.workflows.judging.reading.meaning import are_holdings, are_trades, settle_size
-from foxhunt.workflows.judging.reading.unused import check_unused
+from foxhunt.workflows.judging.reading.meaning import are_holdings, are_trades, check_unused, settle_size
 from foxhunt.workflows.judging.settings import PositionSettings, Size
 
 _SIZED = {"weight": "shares of capital", "percent": "percentages of capital", "value": "amounts of money"}
@@ -183,10 +182,8 @@ class LineReader:
     def _check_contracts(self, entries: Entries) -> None:
         """A table that counts contracts needs the account to know how large they are."""
         columns, table = entries.columns, entries.table[entries.table.instrument != CASH]
-        ours, advice = (
-            np.array([terms.multiplier for terms in self._terms])[table.instrument],
-            "Give it with --multiplier, or in --instruments.",
-        )
+        ours = np.array([terms.multiplier for terms in self._terms])[table.instrument]
+        advice = "Give it with --multiplier, or in --instruments."
         if "multiplier" in table and (differs := (table.multiplier > 0) & ~np.isclose(table.multiplier, ours)).any():
             line = table[differs].iloc[0]
             raise DataError(
