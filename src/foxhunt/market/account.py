@@ -148,9 +148,8 @@ def settle(
     carry += borrow_cost(instrument, account.price, gap, row.borrow_rate, jnp)
     earned -= holding_cost(jnp.where(late, units, account.units), carry + rolling) * instrument.worth(account.price)
     if rules.sizing is None:  # A portfolio borrows as a whole.
-        earned -= rules.borrowed(jnp.where(late, cost, account.cost), jnp) * rules.financing.interest(
-            row.time, gap, jnp
-        )
+        borrowed = rules.borrowed(jnp.where(late, cost, account.cost), jnp)
+        earned -= borrowed * rules.financing.interest(row.time, gap, jnp)
 
     return account._replace(
         units=units,

@@ -84,13 +84,6 @@ def bar_quote(price: AnyArray, spread: AnyArray, xp: ModuleType = np) -> Quote:
     return Quote(price, prices, xp.full(prices.shape, UNLIMITED))
 
 
-def on_bar(quote: Quote, frictions: Frictions, locked: AnyArray, xp: ModuleType = np) -> Quote:
-    """A bar that is `locked` at its upper limit offers nothing to a buyer, and one at its lower nothing to a seller."""
-    return quote._replace(
-        size=xp.where(locked[..., None, None] * SIDES[:, None] > 0, 0.0, quote.size), frictions=frictions
-    )
-
-
 def book_quote(mid: AnyArray, sides: Sequence[AnyArray], xp: ModuleType = np) -> Quote:
     """`sides` are the bids' prices and sizes, then the asks'. An empty level takes its side's worst price."""
     price, size = xp.stack(sides[::2], -2), xp.stack(sides[1::2], -2)
@@ -145,11 +138,8 @@ def can_rest(quote: Quote) -> AnyArray:
 
 
 def offers(instrument: Instrument, quote: Quote) -> Offers:
-    paid, limit, shares = (
-        slipped(instrument, quote.price, SIDES[:, None]),
-        resting_price(quote),
-        quote.shares[..., None],
-    )
+    paid = slipped(instrument, quote.price, SIDES[:, None])
+    limit, shares = resting_price(quote), quote.shares[..., None]
     cost = (paid - quote.reference[..., None, None]) * SIDES[:, None] + taker_fee(instrument, paid, shares[..., None])
     maker = (limit - quote.reference[..., None]) * SIDES + maker_fee(instrument, limit, shares)
     return Offers(cost, quote.size, maker, impact=quote.frictions and quote.frictions.impact)
@@ -207,9 +197,5 @@ def snap(units: Array, target: Array, lot: Array | float) -> Array:
 
 def to_units(instrument: Instrument, exposure: AnyArray, lot: AnyArray) -> Array:
     """Exposure x lot, rounded to the quantity step."""
-    units = jnp.asarray(exposure * lot)
-    return (
-        units
-        if instrument.quantity_step is None
-        else jnp.round(units / instrument.quantity_step) * instrument.quantity_step
-    )
+    units, step = jnp.asarray(exposure * lot), instrument.quantity_step
+    return units if step is None else jnp.round(units / step) * step

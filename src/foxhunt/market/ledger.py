@@ -377,6 +377,5 @@ def _closing_fills(venue: Venue, row: int, quote: Quote, held: float) -> _Fills:
     side = int(held < 0)
     reached = np.minimum(np.cumsum(quote.size[0, side]), abs(held))
     reached[-1] = abs(held)
-    return _fills(
-        venue, "close", row, -np.sign(held) * np.diff(reached, prepend=0), quote.reference, quote.price[0, side]
-    )
+    units = -np.sign(held) * np.diff(reached, prepend=0)
+    return _fills(venue, "close", row, units, quote.reference, quote.price[0, side])

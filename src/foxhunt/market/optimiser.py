@@ -101,12 +101,11 @@ def _net(sizing: Sizing, invested: Array) -> tuple[Array | float, Array | float]
 
 def _bounds(sizing: Sizing, now: Holdings, ideal: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """In units. The limits' own give way to those given, which say what can be traded at all."""
-    most = (
-        _FAR * ratio(jnp.ones(()), now.risk)
-        if sizing.max_weight is None
-        else ratio(jnp.array(sizing.max_weight), now.value)
-    )
-    most = now.active * jnp.where(now.step > 0, jnp.floor(ratio(most, now.step)) * now.step, most)
+    if sizing.max_weight is None:
+        most = _FAR * ratio(jnp.ones(()), now.risk)
+    else:
+        most = ratio(jnp.array(sizing.max_weight), now.value)
+    most = now.active * now.in_steps(most, jnp.floor)
     # A position takes the side that the policy chose, unless a limit needs hedges.
     hedges = sizing.benchmark or (bool(sizing.neutral) & ideal.any())
     own = -most * (hedges | (ideal < 0)) * (not sizing.long_only), most * (hedges | (ideal > 0))

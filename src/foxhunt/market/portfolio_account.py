@@ -92,10 +92,8 @@ def settle(
     """Mark the instruments that have a row, and book their fills. `position` is as for one instrument."""
 
     def one(instrument: Instrument, leg: Account, lot: Array, last: Array, bar: MomentBars, position: Array) -> Account:
-        row, gap = _market_row(rules, instrument, time, bar), (time - last) * 1e-9
-        return pick(
-            bar.present, single.settle(rules._replace(instrument=instrument), lot, leg, row, gap, position), leg
-        )
+        own, gap = rules._replace(instrument=instrument), (time - last) * 1e-9
+        return pick(bar.present, single.settle(own, lot, leg, _market_row(own, time, bar), gap, position), leg)
 
     assert rules.sizing is not None
     before, held = account.legs, sizer.weighed(_holdings(rules, instruments, account, time, bars.present, bars.shares))
@@ -159,9 +157,8 @@ def decide(
     volume = usual_volume(legs.risk, bars.volume)
 
     def tradable(wanted: Array | float) -> Array:
-        wanted = jnp.where(
-            bars.member, wanted, jnp.clip(wanted, jnp.minimum(legs.units, 0), jnp.maximum(legs.units, 0))
-        )
+        no_larger = jnp.clip(wanted, jnp.minimum(legs.units, 0), jnp.maximum(legs.units, 0))
+        wanted = jnp.where(bars.member, wanted, no_larger)
         return jnp.where(forced, -legs.units, within_volume(rules.limits, wanted - legs.units, volume, now.step))
 
     if not optimised:
@@ -193,30 +190,25 @@ def _optimised(
     model, point = account.model, ratio(now.risk, account.volatility)
     if isinstance(sizer, VolatilityTarget):
         chosen = now._replace(exposure=optimiser.neutralised(sizing, now, model, now.exposure))
-        lot = lots(
-            sizing._replace(max_leverage=None, max_weight=None) if sizing.benchmark else sizing, account.meter, chosen
-        )
+        caps = sizing._replace(max_leverage=None, max_weight=None) if sizing.benchmark else sizing
+        lot = lots(caps, account.meter, chosen)
         ideal = chosen.exposure * lot
     else:  # The user's own units are measured against a benchmark, and not added to it.
         sizing, lot = sizing._replace(benchmark=False, buffer=0.0), sizer.lot
         now = now._replace(risk=point * model.volatility, active=now.active & (model.volatility > 0))
-        ideal, cost = (
-            ratio(optimiser.neutralised(sizing, now, model, now.exposure * lot * now.risk), now.risk),
-            0 * cost,
-        )
+        ideal = ratio(optimiser.neutralised(sizing, now, model, now.exposure * lot * now.risk), now.risk)
+        cost = 0 * cost
     return lot, optimiser.positions(sizing, now, model, ideal, cost * point, low, high)
 
 
 def market_rows(rules: TradingRules, instruments: Instrument, time: Array, bars: MomentBars) -> MarketRow:
-    return jax.vmap(lambda instrument, bar: _market_row(rules, instrument, time, bar))(instruments, bars)
+    return jax.vmap(lambda own, bar: _market_row(rules._replace(instrument=own), time, bar))(instruments, bars)
 
 
-def _market_row(rules: TradingRules, instrument: Instrument, time: Array, bar: MomentBars) -> MarketRow:
+def _market_row(rules: TradingRules, time: Array, bar: MomentBars) -> MarketRow:
     """No order rests in a portfolio, so how far the bar reached does not matter."""
     assert bar.liquidity is not None
-    on_bar = partial(
-        rules._replace(instrument=instrument).on_bar, bar=bar.liquidity, shares=bar.shares, fx=bar.fx, xp=jnp
-    )
+    on_bar = partial(rules.on_bar, bar=bar.liquidity, shares=bar.shares, fx=bar.fx, xp=jnp)
     seen = on_bar(bar_quote(bar.price, bar.spread, jnp), opening=False)
     opening = on_bar(bar_quote(bar.open, bar.spread, jnp), opening=True)
     marks = {"roll": bar.roll, "roll_gap": bar.roll_gap, "stale": bar.stale, "borrow_rate": bar.borrow_rate}

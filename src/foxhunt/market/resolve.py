@@ -58,9 +58,8 @@ def resolve_portfolio(
             "Whole units are large for this capital, so the optimiser holds what best stands in for the ideal."
         )
     financing, on_interest = financing_of(market, pool, instruments)
-    return Portfolio(
-        pool, rules._replace(sizing=sizing, financing=financing), instruments
-    ), assumed + on_interest + notes
+    rules = rules._replace(sizing=sizing, financing=financing)
+    return Portfolio(pool, rules, instruments), assumed + on_interest + notes
 
 
 def resolve_rules(

@@ -1,16 +1,15 @@
 """The rules of one market with every default settled: what rewards, backtests and live use all go by."""
 
 from types import ModuleType
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array
 
-from foxhunt.core.arrays import AnyArray
+from foxhunt.core.arrays import AnyArray, ArrayT
 from foxhunt.core.errors import ConfigError
 from foxhunt.data.series import DAY, MINUTE, Series
 from foxhunt.market.fill_models import FillModel
-from foxhunt.market.fills import Frictions, Quote, on_bar
+from foxhunt.market.fills import SIDES, Frictions, Quote
 from foxhunt.market.financing import Financing
 from foxhunt.market.instrument import Instrument
 from foxhunt.market.liquidity import Liquidity
@@ -19,8 +18,6 @@ _LATE_ROWS = 5 * MINUTE
 """How long after the usual close a straggling row still belongs to the day that is ending."""
 _USUAL_ORDER = 0.5
 """In a portfolio, as a share of the position that has an equal part of the risk."""
-
-T = TypeVar("T", Array, np.ndarray)
 
 
 class AccountLimits(NamedTuple):
@@ -36,11 +33,11 @@ class AccountLimits(NamedTuple):
     flat_lead: int | None
     """How long before `close` every order is for flat. None if positions may be held overnight."""
 
-    def day(self, clock: T) -> T:
+    def day(self, clock: ArrayT) -> ArrayT:
         """The number of the trading day that a time on the market's clock falls in."""
         return (clock if self.close is None else clock - self.close - _LATE_ROWS) // DAY
 
-    def closing(self, clock: T) -> T:
+    def closing(self, clock: ArrayT) -> ArrayT:
         """Whether a time on the market's clock is too near the close to hold a position."""
         if self.flat_lead is None or self.close is None:
             return clock != clock
@@ -104,23 +101,24 @@ class TradingRules(NamedTuple):
     def on_bar(
         self, quote: Quote, bar: Liquidity, shares: AnyArray, fx: AnyArray, opening: bool, xp: ModuleType = np
     ) -> Quote:
-        """The quote at a bar's close, or at its `opening`, with what an order pays and finds there."""
-        instrument, price = self.instrument, quote.reference
+        """The quote at a bar's close, or at its `opening`, with what an order pays and finds there.
+
+        A bar that is locked at its upper limit offers nothing to a buyer, and one at its lower nothing to a seller.
+        """
+        instrument, limits, price = self.instrument, self.limits, quote.reference
         money = instrument.multiplier * instrument.worth(price) * fx
         if self.sizing is None:
-            usual, unit = (
-                (self.limits.max_units, 1.0) if self.limits.max_units else (self.limits.capital, money * abs(price))
-            )
+            usual, unit = (limits.max_units, 1.0) if limits.max_units else (limits.capital, money * abs(price))
         else:
             risk = self.sizing.target_volatility / (self.sizing.rows_per_year * self.sizing.instruments) ** 0.5
-            usual, unit = _USUAL_ORDER * risk * self.limits.capital, money * bar.volatility
+            usual, unit = _USUAL_ORDER * risk * limits.capital, money * bar.volatility
         impact = instrument.impact * (bar.opening_impact if opening else bar.impact)
-        frictions = Frictions(
-            shares, impact, impact * xp.sqrt(usual / xp.where(unit > 0, unit, np.inf)), bar.volatility
-        )
-        return on_bar(quote, frictions, bar.locked * (opening and not self.fills.idealised), xp)
+        usual_impact = impact * xp.sqrt(usual / xp.where(unit > 0, unit, np.inf))
+        locked = bar.locked * (opening and not self.fills.idealised)
+        size = xp.where(locked[..., None, None] * SIDES[:, None] > 0, 0.0, quote.size)
+        return quote._replace(size=size, frictions=Frictions(shares, impact, usual_impact, bar.volatility))
 
-    def share(self, profit: T) -> T:
+    def share(self, profit: ArrayT) -> ArrayT:
         """Profit in price units as a share of capital."""
         return profit * self.instrument.multiplier / self.limits.capital
 

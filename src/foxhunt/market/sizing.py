@@ -3,7 +3,7 @@
 Arrays have a value for each instrument. Risk and value are in the account's currency, as shares of capital.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -61,6 +61,10 @@ class Holdings(NamedTuple):
     """The quantity step, or 0."""
     margin: AnyArray = 0.0
     """What a unit ties up."""
+
+    def in_steps(self, units: Array, rounding: Callable[[Array], Array]) -> Array:
+        """`units` as a whole number of steps, where there is a step."""
+        return jnp.where(self.step > 0, rounding(ratio(units, self.step)) * self.step, units)
 
 
 class Sizer(Protocol):
@@ -163,12 +167,8 @@ def lots(sizing: Sizing, meter: RiskMeter, now: Holdings) -> Array:
     variance = (meter.variance + prior * assumed) / (meter.rows + prior)
     usual = (meter.unrelated + prior * unrelated) / (meter.rows + prior)
     variance = jnp.maximum(variance, _BEST_HEDGE * usual) * jnp.maximum(ratio(unrelated, _LARGEST_SURGE * usual), 1)
-    lot = (
-        now.active
-        * sizing.target_volatility
-        * ratio(jnp.ones(()), jnp.sqrt(variance * sizing.rows_per_year) * count * now.risk)
-    )
-    return within_caps(sizing, now, lot)
+    yearly_risk = jnp.sqrt(variance * sizing.rows_per_year) * count * now.risk
+    return within_caps(sizing, now, now.active * sizing.target_volatility * ratio(jnp.ones(()), yearly_risk))
 
 
 def within_caps(sizing: Sizing, now: Holdings, lot: Array) -> Array:
@@ -189,21 +189,16 @@ def _totals(sizing: Sizing, now: Holdings) -> list[tuple[Array, float]]:
 
 def positions(sizing: Sizing, now: Holdings, lot: Array) -> Array:
     """The units to hold. A position that is within the buffer of its ideal stays as it is, unless it breaks a cap."""
-
-    def stepped(units: Array, toward_zero: bool) -> Array:
-        steps = ratio(units, now.step)
-        return jnp.where(now.step > 0, (jnp.trunc(steps) if toward_zero else jnp.round(steps)) * now.step, units)
-
     ideal = now.exposure * lot
     # Lots grow as exposures shrink, so a buffer in whole lots would keep faint exposures from ever being traded.
     buffer = sizing.buffer * abs(now.active * now.exposure).max() * lot
     stays = (abs(ideal - now.units) <= buffer + now.step / 2) & (ideal * now.units >= 0) & (ideal != 0)
-    units = jnp.where(stays, now.units, stepped(ideal, False))
+    units = jnp.where(stays, now.units, now.in_steps(ideal, jnp.round))
     if sizing.max_weight is not None:
-        units = jnp.where(abs(units) * now.value > sizing.max_weight, stepped(ideal, True), units)
+        units = jnp.where(abs(units) * now.value > sizing.max_weight, now.in_steps(ideal, jnp.trunc), units)
     for size, most in _totals(sizing, now):
         room = most - (abs(now.units) * size * (now.active & ~now.present)).sum()
         gross = (abs(units) * size * now.present).sum()
         cut = ratio(jnp.maximum(room, 0) * (1 - sizing.buffer), gross)
-        units = jnp.where(gross > room, stepped(units * cut, True), units)
+        units = jnp.where(gross > room, now.in_steps(units * cut, jnp.trunc), units)
     return units

@@ -35,9 +35,8 @@ def instruments_of(market: MarketSettings, pool: Pool) -> tuple[list[Instrument]
 def settled(market: MarketSettings, spec: Spec, series: Series) -> Spec:
     """`spec`, with what only a history can show: the kind, and that a volume of ticks gives no impact."""
     own = _with(market, spec)
-    return replace(
-        spec, kind=own.kind or _kind(own, spec, series), impact=0.0 if _counts_ticks(series) else spec.impact
-    )
+    kind = own.kind or _kind(own, spec, series)
+    return replace(spec, kind=kind, impact=0.0 if _counts_ticks(series) else spec.impact)
 
 
 def instrument_of(market: MarketSettings, spec: Spec, series: Series) -> tuple[Instrument, list[str]]:
@@ -134,6 +133,6 @@ def _assumed(given: MarketSettings, market: MarketSettings, series: Series) -> l
         return notes
     if series.bars.volume is None or _counts_ticks(series):
         return [*notes, "Where the data has no volume in the instrument's own units, orders pay no impact."]
-    return notes + ["Orders pay impact by the square-root law, with volume in units: see --impact."] * (
-        not given.impact
-    )
+    if not given.impact:
+        notes.append("Orders pay impact by the square-root law, with volume in units: see --impact.")
+    return notes
