@@ -3,18 +3,18 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from foxhunt.config import Config, checked, configure
 from foxhunt.core.errors import ConfigError, DataWarning
 from foxhunt.data.series import MINUTE
-
-if TYPE_CHECKING:
-    from foxhunt.market.instrument import Instrument
-    from foxhunt.market.rules import AccountLimits
-    from foxhunt.strategy.strategy import Strategy
+from foxhunt.market.instrument import Instrument
+from foxhunt.market.limits import required
+from foxhunt.market.rules import AccountLimits
+from foxhunt.market.terms import given_financing
+from foxhunt.strategy.strategy import Strategy
 
 GuardMode = Literal["flat", "warn", "off"]
 
@@ -44,7 +44,7 @@ ASIDE = (
 )
 
 
-def warn_if_aside(strategy: "Strategy") -> None:
+def warn_if_aside(strategy: Strategy) -> None:
     if strategy.stands_aside:
         warnings.warn(ASIDE, DataWarning, stacklevel=4)
 
@@ -54,14 +54,13 @@ def tables(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {table: {n: options[n] for n in names if options.get(n) is not None} for table, names in _TABLES.items()}
 
 
-def launched(strategy: "Strategy", max_units: float | None, options: Mapping[str, Any]) -> "Strategy":
+def launched(strategy: Strategy, max_units: float | None, options: Mapping[str, Any]) -> Strategy:
     """`strategy` with this lot, and the costs and limits among `options`. Whatever they leave out stays as it was."""
     if max_units is not None:
         if strategy.universe:
             raise ConfigError("A portfolio is sized by risk, so --max-units means nothing to it. Leave it out.")
         _require_own_sizing(strategy, "max_units")
-        limits = strategy.rules.limits._replace(max_units=configure(max_units=max_units).market.max_units)
-        strategy = replace(strategy, sizer=replace(strategy.sizer, lot=strategy.rules._replace(limits=limits).lot(0)))  # type: ignore[type-var]
+        strategy = with_lot(strategy, configure(max_units=max_units).market.max_units)
     if options.get("max_exposure") is not None:
         raise ConfigError(
             "max_exposure is part of what the trader learned, and cannot be set at launch. "
@@ -75,36 +74,32 @@ def launched(strategy: "Strategy", max_units: float | None, options: Mapping[str
         # Such a model took everything for a future, which would pay neither.
         given["kind"] = None if strategy.universe else "share" if rules.instrument.multiplier == 1 else "future"
     if "financing_rate" in given:
-        from foxhunt.market.terms import given_financing
-
         rules = rules._replace(financing=given_financing(given["financing_rate"]))
     if strategy.features.kind == "book":
         given.pop("impact", None)
     rules = rules._replace(instrument=_instrument(rules.instrument, given), limits=_limits(strategy, given))
     if strategy.universe is None or rules.sizing is None:
         if "capital" in given and max_units is None and rules.limits.max_units is None and not strategy.sets_units:
-            lot = rules._replace(
-                limits=rules.limits._replace(
-                    max_units=strategy.sizer.lot * given["capital"] / strategy.rules.limits.capital
-                )
-            ).lot(0)
-            strategy = replace(strategy, sizer=replace(strategy.sizer, lot=lot))  # type: ignore[type-var]
+            strategy = with_lot(strategy, strategy.sizer.lot * given["capital"] / strategy.rules.limits.capital)
         for name in sizing:
             raise ConfigError(f"--{name.replace('_', '-')} is a setting of portfolios. Size one with --max-units.")
         return replace(strategy, rules=rules)
     if "target_volatility" in sizing:
         _require_own_sizing(strategy, "target_volatility")
-    market = strategy.universe.market.model_copy(
-        update={name: given[name] for name in given.keys() & _TABLES["market"]}
-    )
+    of_market = {name: value for name, value in given.items() if name in _TABLES["market"]}
+    market = strategy.universe.market.model_copy(update=of_market)
     specs = {name: replace(spec, kind=given.get("kind", spec.kind)) for name, spec in strategy.universe.specs.items()}
-    from foxhunt.market.limits import required
-
     rules = rules._replace(sizing=required(rules.sizing._replace(**sizing)))
     return replace(strategy, rules=rules, universe=replace(strategy.universe, specs=specs, market=market))
 
 
-def _require_own_sizing(strategy: "Strategy", option: str) -> None:
+def with_lot(strategy: Strategy, units: float | None) -> Strategy:
+    """`strategy` of one instrument with a lot of these `units`, in whole steps."""
+    rules = strategy.rules._replace(limits=strategy.rules.limits._replace(max_units=units))
+    return replace(strategy, sizer=replace(strategy.sizer, lot=rules.lot(0)))  # type: ignore[type-var]
+
+
+def _require_own_sizing(strategy: Strategy, option: str) -> None:
     if strategy.sets_units:
         raise ConfigError(
             f"The column {strategy.recipe.name!r} gives the size of each position, so --{option.replace('_', '-')} "
@@ -112,7 +107,7 @@ def _require_own_sizing(strategy: "Strategy", option: str) -> None:
         )
 
 
-def _instrument(old: "Instrument", given: Mapping[str, Any]) -> "Instrument":
+def _instrument(old: Instrument, given: Mapping[str, Any]) -> Instrument:
     per_unit = 1 / old.multiplier
     places = {
         "fee_bps": ("taker_rate", _BP),
@@ -132,7 +127,7 @@ def _instrument(old: "Instrument", given: Mapping[str, Any]) -> "Instrument":
     return old._replace(**new)
 
 
-def _limits(strategy: "Strategy", given: Mapping[str, Any]) -> "AccountLimits":
+def _limits(strategy: Strategy, given: Mapping[str, Any]) -> AccountLimits:
     limits = strategy.rules.limits._replace(**{name: given[name] for name in (*_LIMITS, "capital") if name in given})
     if "volume_share" in given and not {"volume", "trade_size"} & set(strategy.origin.fields):
         raise ConfigError("volume_share needs traded volume, and the model was trained without. Remove the limit.")

@@ -135,10 +135,8 @@ def open_model(run: str | os.PathLike[str], max_units: float | None = None, **op
 def stored_stage(stage: Any) -> dict[str, Any]:
     """A forecaster, a policy or a sizer as the card holds it, without its tensors."""
     if isinstance(stage, Networks | Trader):
-        return {
-            "kind": "networks" if isinstance(stage, Networks) else "trader",
-            "settings": stage.settings.model_dump(),
-        }
+        kind = "networks" if isinstance(stage, Networks) else "trader"
+        return {"kind": kind, "settings": stage.settings.model_dump()}
     return {"kind": _KINDS[type(stage)], "settings": asdict(stage)}
 
 

@@ -89,21 +89,15 @@ def stop_in_force(portfolio: Portfolio, fills: Any, equity: Any, settings: DataS
     with exact_on_host():
         history = jnp.asarray(clock), jnp.asarray(result)
         risk = jax.lax.scan(lambda risk, now: check_stops(limits, risk, *now), new_risk(), history)[0]
-    return (
-        "the drawdown stop is in force"
-        if risk.stopped
-        else "the daily loss stop is in force"
-        if risk.day_stopped
-        else None
-    )
+    if risk.stopped:
+        return "the drawdown stop is in force"
+    return "the daily loss stop is in force" if risk.day_stopped else None
 
 
 def _read_equity(given: Any, portfolio: Portfolio, settings: DataSettings) -> tuple[Ints, Floats]:
     """Times on the market's clock, and the profit so far as a share of capital. Deposits are no profit."""
-    table = _table(
-        given.rename("equity").reset_index() if isinstance(given, pd.Series) else given, "--equity", _EQUITY, settings
-    )
-    if table is None:
+    given = given.rename("equity").reset_index() if isinstance(given, pd.Series) else given
+    if (table := _table(given, "--equity", _EQUITY, settings)) is None:
         raise DataError("--equity has no lines. Give the account's value on each day, up to the last bar.")
     stamps = StampReader(table, settings, Notes(), None, None).read(first_named(table.names, _TIME) or 0, None)
     zone, value = portfolio.pool.data.zone, _numbers(table, _EQUITY, settings)

@@ -21,7 +21,7 @@ from foxhunt.live.guard import Guard
 from foxhunt.market.trace import what_moved
 from foxhunt.market.venue import Venue
 from foxhunt.report.folder import read_table
-from foxhunt.store.launch import GuardMode
+from foxhunt.store.launch import GuardMode, with_lot
 from foxhunt.strategy.market import Market
 from foxhunt.strategy.strategy import Strategy, fit_to
 from foxhunt.strategy.trading import Trading
@@ -145,8 +145,7 @@ def _sized_for(strategy: Strategy, data: Data) -> Strategy:
         return strategy
     if origin.last_time not in series.time[row : row + 1] or series.price[row] <= 0:
         return strategy
-    limits = rules.limits._replace(max_units=strategy.sizer.lot * origin.last_price / series.price[row])
-    return replace(strategy, sizer=replace(strategy.sizer, lot=rules._replace(limits=limits).lot(0)))  # type: ignore[type-var]
+    return with_lot(strategy, strategy.sizer.lot * origin.last_price / series.price[row])
 
 
 def _without_stops(strategy: Strategy) -> Strategy:
@@ -181,9 +180,8 @@ def _note(strategy: Strategy, venue: Venue, line: Any, unready: bool, other_cont
     series = venue.series
     if np.isnan(line.exposure):
         return f"withheld: its last bar is of {series.stamps()[-1]}"
-    if line.contract and (
-        old := [name for name in other_contracts if (of := outright(name)) and of["root"] in line.contract]
-    ):
+    old = [name for name in other_contracts if (of := outright(name)) and of["root"] in line.contract]
+    if line.contract and old:
         return f"roll what is held of {old[0]} into {line.contract}"
     if series.member is not None and not series.member[-1]:
         return "not a member, so it is not bought"

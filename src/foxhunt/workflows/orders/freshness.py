@@ -20,12 +20,11 @@ def require_fresh(data: Data, as_of: str | date | None, closes_at: str | None) -
     step, last = interval(data) or DAY, data.stamps()[-1]
     now = pd.Timestamp.now("UTC").value if as_of is None else instant(data, str(as_of), "--as-of", after=True)
     dated = step >= DAY and not (data.time % DAY).any()
-    latest = max(instruments(data), key=lambda series: series.time[-1]).take(slice(-1, None))
-    end = int(data.time[-1]) + step * (data.kind == "bars" and data.source.stamp == "start")
-    if dated:
-        end = int(at_closing_time(latest, closes_at).time[0] if closes_at else data.time[-1] + DAY)
-    elif closes_at and step >= DAY:
+    if closes_at and step >= DAY:
+        latest = max(instruments(data), key=lambda series: series.time[-1]).take(slice(-1, None))
         end = int(at_closing_time(latest, closes_at).time[0])
+    else:
+        end = int(data.time[-1]) + (DAY if dated else step * (data.kind == "bars" and data.source.stamp == "start"))
     zone = "" if data.zone or as_of or dated else " Its stamps have no zone and were read as UTC: see --timezone."
     if now < end:
         hint = " If the market has closed, say when, as in --closes-at '16:00 America/New_York'." * (step >= DAY)
