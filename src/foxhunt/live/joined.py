@@ -44,7 +44,7 @@ class JoinedTables:
         self._read_by_model = {*strategy.features.extra, *(name for name, _ in strategy.features.categories)}
         self._versions = list(map(file_version, self._sources))
         for place, source in enumerate(self._sources):
-            self._add(place, self._read(source), whole=True)
+            self._histories[place] = self._histories[place].having(self._read(source), Notes())
 
     def add(self, rows: Any, table: int | None, last_time: int | None) -> None:
         """Take in later rows of the table in place `table`, or of the one that has such columns."""
@@ -58,10 +58,12 @@ class JoinedTables:
         files = self._read(rows)
         place = self._place(files[0], table)
         before = self._histories[place]
-        self._add(place, files, whole=False)
+        self._histories[place] = after = before.having(files, notes := Notes(), whole=False)
+        for note in notes.sentences():
+            self._warn(note)
         if last_time is not None:
-            self._check_payments(before, self._histories[place], last_time + before.clock.fills_after)
-            self._histories[place] = self._histories[place].since(last_time)
+            self._check_payments(before, after, last_time + before.clock.fills_after)
+            self._histories[place] = after.since(last_time)
 
     def onto(self, data: D) -> D:
         """History with the joined columns. It keeps those that it was loaded with, if the agent has no tables."""
@@ -114,11 +116,6 @@ class JoinedTables:
 
     def _read(self, source: object) -> list[JoinedFile]:
         return read_joined_files(source, "The table to join", self._settings, Notes())
-
-    def _add(self, place: int, files: list[JoinedFile], whole: bool) -> None:
-        self._histories[place] = self._histories[place].having(files, notes := Notes(), whole=whole)
-        for note in () if whole else notes.sentences():
-            self._warn(note)
 
     def _refresh(self) -> None:
         for place, source in enumerate(self._sources):

@@ -141,9 +141,8 @@ class RowReader:
         gap = None if plan.roll_gap is None else row[plan.roll_gap]
         if gives_roll := not (gap is None or (isinstance(gap, float) and gap != gap)):
             vector[self._slot["roll_gap"]] = number(gap, "roll_gap")
-        return ParsedRow(
-            time, zoned, vector, contract, gives_roll, np.nan if self._strategy.rules.fills.idealised else factor
-        )
+        factor = np.nan if self._strategy.rules.fills.idealised else factor
+        return ParsedRow(time, zoned, vector, contract, gives_roll, factor)
 
     def _arrived_late(self, time: int, arrival: Any, last_time: int) -> int:
         """As in a file, a row that has arrived in its turn is taken, whatever its own stamp."""

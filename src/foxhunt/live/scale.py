@@ -45,11 +45,8 @@ class PriceScale:
         """A history on the agent's scale, which may overlap the rows that it has seen, up to the time `last`."""
         if given.bars is None:
             return self, given
-        series, first = (
-            given if given.factor is None else as_traded(given),
-            int(given.time.searchsorted(last or 0, "right")),
-        )
-        first *= last is not None
+        series = given if given.factor is None else as_traded(given)
+        first = 0 if last is None else int(given.time.searchsorted(last, "right"))
         shares = np.ones(len(series)) if series.shares is None else series.shares
         factor = np.ones(len(series)) if given.factor is None else given.factor
         scale, shift = self.shares / shares[max(first - 1, 0)], self.shift

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,12 +34,6 @@ UNWARMED = (
 )
 
 
-class Restored(NamedTuple):
-    state: PyTree
-    cold: list[str]
-    """The parts that start afresh, since they were another model's."""
-
-
 class StateStore:
     """Takes and restores the states of an agent of this model. `kind` names their tensors."""
 
@@ -51,12 +45,11 @@ class StateStore:
             self._zone = None
         features = v3.features_identity(asdict(strategy.features), reading.timezone)
         contract = outright(strategy.origin.symbol)
+        symbol = contract["root"] if contract else strategy.origin.symbol
         self._terms: dict[str, Any] = {
             "market": {
                 "kind of data": strategy.features.kind,
-                "symbol": None
-                if self._portfolio
-                else (contract["root"] if contract else strategy.origin.symbol) or None,
+                "symbol": None if self._portfolio else symbol or None,
                 "multiplier": None if self._portfolio else strategy.rules.instrument.multiplier,
                 "currency": reading.currency,
                 "clock": "that of the stamps" if (reading.timezone or strategy.origin.zone) is None else "UTC",
@@ -73,10 +66,10 @@ class StateStore:
         facts = {"model": self._identities[FORMAT], "terms": self._terms, **facts}
         return TensorFile(Path("The agent's state"), FORMAT, named(state, self._kind), facts, "")
 
-    def restore(self, file: TensorFile, start: Callable[[], PyTree]) -> Restored:
-        """`start` gives the state before any row."""
+    def restore(self, file: TensorFile, start: Callable[[], PyTree]) -> tuple[PyTree, list[str]]:
+        """The state, and its parts that were another model's and start afresh. `start` gives that before any row."""
         if file.version == 1:
-            return Restored(self._from_format_1(file, start()), [])
+            return self._from_format_1(file, start()), []
         self._require_same_market(file)
         fresh, terms = start(), file.facts["terms"]
         lost = [part for part in _PARTS if terms.get(part) != self._terms[part]]
@@ -87,7 +80,7 @@ class StateStore:
         tensors = _with_parts({name: blank[name] for name in newer} | file.tensors, blank, lost)
         self._convert(tensors, blank, file.facts)
         cold = [part for part in _PARTS if part in lost or part in file.facts["cold"]]
-        return Restored(as_tree(file._replace(tensors=tensors, version=FORMAT), fresh, self._kind), cold)
+        return as_tree(file._replace(tensors=tensors, version=FORMAT), fresh, self._kind), cold
 
     def warmed(self, state: PyTree, source: PyTree, parts: list[str]) -> PyTree:
         """`state`, with these `parts` of `source`."""
@@ -110,11 +103,8 @@ class StateStore:
         terms, stops = facts["terms"], "account.stops" if self._portfolio else "account.risk"
         leg = "account.legs" if self._portfolio else "account"
         shares = [f"{stops}.{name}" for name in _RESULTS] + ["account.profit"] * self._portfolio
-        for name in shares:
-            tensors[name] = np.asarray(tensors[name] * (terms["capital"] / self._terms["capital"]))
-        tensors[f"{leg}.order.target"] = np.asarray(
-            tensors[f"{leg}.order.target"] * (terms["lot"] / self._terms["lot"])
-        )
+        for unit, names in (("capital", shares), ("lot", [f"{leg}.order.target"])):
+            tensors |= {name: np.asarray(tensors[name] * (terms[unit] / self._terms[unit])) for name in names}
         tensors[f"{leg}.volumes"] = np.resize(tensors[f"{leg}.volumes"], blank[f"{leg}.volumes"].shape)
         if terms["day"] != self._terms["day"] and facts["time"] is not None:
             tensors[f"{stops}.day"] = self._limits.day(wall_clock(np.array([facts["time"]]), self._zone)).reshape(())
@@ -143,11 +133,8 @@ class StateStore:
 def _fingerprint(forecaster: Forecaster) -> object:
     if not isinstance(forecaster, Networks):
         return stored_stage(forecaster)
-    weights = (
-        np.asarray(leaf).tobytes()
-        for leaf in jax.tree.leaves([forecaster.ensemble, forecaster.ranker, forecaster.readout])
-    )
-    return hashlib.sha256(b"".join(weights)).hexdigest()
+    weights = jax.tree.leaves([forecaster.ensemble, forecaster.ranker, forecaster.readout])
+    return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in weights)).hexdigest()
 
 
 def _layout_of_memory(policy: Policy) -> list[Any] | None:

@@ -184,9 +184,8 @@ def observe(strategy: Strategy, broker: Broker, state: AgentState, row: Row, pos
     else:
         bar = stale.Bar(*(row[name] for name in stale.Bar._fields))
         staleness, is_stale = stale.step(state.staleness, bar, row["roll_gap"], jnp)
-        liquid, found = liquidity.step(
-            state.liquidity, bar, row["roll_gap"], row["time"], state.staleness.ranged > 0, jnp
-        )
+        ranged = state.staleness.ranged > 0
+        liquid, found = liquidity.step(state.liquidity, bar, row["roll_gap"], row["time"], ranged, jnp)
     own = {"volatility": observed.volatility, "staleness": staleness, "liquidity": liquid}
     own = where_present(row, own, {name: getattr(state, name) for name in own})
     broker = broker.under(row, observed, is_stale, found)

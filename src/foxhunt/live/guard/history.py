@@ -115,9 +115,8 @@ def _seen(series: Series, names: tuple[str, ...]) -> GuardedRow:
         trade, volume = series.price if book.trade_price is None else book.trade_price, zeros
         extremes = (np.fmin(series.price, trade), np.fmax(series.price, trade))
     extra = np.array([series.extra[name] for name in names]).reshape(-1, len(series)).T
-    return GuardedRow(
-        series.price, np.stack(extremes, 1), zeros if series.roll_gap is None else series.roll_gap, volume, extra
-    )
+    gap = zeros if series.roll_gap is None else series.roll_gap
+    return GuardedRow(series.price, np.stack(extremes, 1), gap, volume, extra)
 
 
 def _only(series: Series, kept: np.ndarray) -> Series:

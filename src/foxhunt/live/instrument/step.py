@@ -183,9 +183,8 @@ class InstrumentStep:
         features = self.strategy.features
         reading = fields.read(features, time, vector)
         clock = wall_time(time, (features.zone or self.zone) if features.interval else None)
-        broker = InstrumentBroker(
-            self.rules, self.strategy.sizer.lot, self.zone, reading.market, trading, reading.row["shares"]
-        )
+        lot, shares = self.strategy.sizer.lot, reading.row["shares"]
+        broker = InstrumentBroker(self.rules, lot, self.zone, reading.market, trading, shares)
         return reading._replace(row=reading.row | {"clock": clock}), broker
 
     def _status(self, before: AgentState, reading: CheckedRow, turn: Turn, after: Array, position: Array) -> Array:

@@ -149,10 +149,8 @@ class MomentReader:
 
     def _follow(self, symbol: str, before: Listing, parsed: ParsedRow, bar: dict[str, float]) -> Listing:
         """The listing after `bar`, which gains the roll that lies between the two."""
-        contract, scale = (
-            contract_of(parsed.contract, symbol),
-            before.scale.next_row(bar, int(parsed.time), parsed.factor),
-        )
+        contract = contract_of(parsed.contract, symbol)
+        scale = before.scale.next_row(bar, int(parsed.time), parsed.factor)
         if new_contract := None not in (contract, before.contract) and contract != before.contract:
             bar["roll_gap"] = roll_gap(parsed, bar["roll_gap"], before.contract, before.refused_roll)
         if isnan(bar["unadjusted"]) and before.unadjusted is not None:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from foxhunt.core.arrays import AnyArray, pick
+from foxhunt.core.arrays import AnyArray, pick, zeros_of
 from foxhunt.data.pool import join
 from foxhunt.data.series import Floats, Series
 from foxhunt.features.feature import Observation, Row
@@ -127,9 +127,8 @@ class PortfolioBroker:
     def terms(self) -> tuple[Array, AnyArray, Array]:
         bars, instruments = self.bars, self.slots.instruments
         cost = jax.vmap(expected_offers)(instruments, market_rows(self.rules, instruments, self.clock, bars).seen).cost
-        value = (
-            bars.price * instruments.worth(bars.price) * instruments.multiplier / self.rules.limits.capital * bars.fx
-        )
+        capital = self.rules.limits.capital
+        value = bars.price * instruments.worth(bars.price) * instruments.multiplier / capital * bars.fx
         return cost[..., 0], self.slots.sizer.lot * bars.shares, value / bars.shares
 
     def decide(
@@ -155,8 +154,7 @@ class PortfolioStep:
     strategy: Strategy = field(compare=False)
 
     def start(self, slots: int) -> AgentState:
-        like = jax.eval_shape(lambda: start(self.strategy, self.guard, new_account(self.rules, slots), slots))
-        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
+        return zeros_of(lambda: start(self.strategy, self.guard, new_account(self.rules, slots), slots))
 
     def grown(self, state: AgentState, slots: int) -> AgentState:
         def pad(leaf: AnyArray, larger: np.ndarray) -> np.ndarray:
@@ -208,16 +206,14 @@ class PortfolioStep:
 
             def on_paper() -> AgentState:
                 memory, view = consult(strategy, seen, jnp.zeros_like(row["present"]))
-                account = cast(PortfolioBroker, seen.broker).decide(
-                    seen.state.account, row, strategy.policy.choose, view.signal, True
-                )[0]
+                decide = cast(PortfolioBroker, seen.broker).decide
+                account, _, _ = decide(seen.state.account, row, strategy.policy.choose, view.signal, on_paper=True)
                 return seen.state._replace(account=account, policy=where_present(row, memory, before.policy))
 
             def watching() -> AgentState:
                 """As in the backtest, the account opens with the first decision."""
-                return seen.state._replace(
-                    account=pick(before.account.stops.decisions > 0, seen.state.account, before.account)
-                )
+                opened = before.account.stops.decisions > 0
+                return seen.state._replace(account=pick(opened, seen.state.account, before.account))
 
             return watching() if since is None else jax.lax.cond(times[at] >= since, on_paper, watching)
 
@@ -225,15 +221,8 @@ class PortfolioStep:
         return state, _is_finite(state)
 
     def _absurd(self, state: AgentState, instruments: Instrument, bars: MomentBars, position: AnyArray) -> Array:
-        legs, size = (
-            state.account.legs,
-            abs(position)
-            / bars.shares
-            * instruments.multiplier
-            * instruments.worth(bars.price)
-            * bars.fx
-            / self.rules.limits.capital,
-        )
+        legs, capital = state.account.legs, self.rules.limits.capital
+        size = abs(position) / bars.shares * instruments.multiplier * instruments.worth(bars.price) * bars.fx / capital
         price = jnp.where(legs.price != 0, legs.price, bars.price)
         large = (size * state.volatility * (legs.price != 0) > _MOST_RISK) | (size * abs(price) > _MOST_VALUE)
         return large & (abs(position) > 2 * abs(legs.units) * bars.shares) & (self.guard.mode != "off")
