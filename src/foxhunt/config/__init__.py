@@ -139,7 +139,7 @@ def configure(source: ConfigSource = None, **options: Any) -> Config:
     for path, value in _settings_in(options):
         if path in chosen:
             raise given_twice(".".join(path), chosen[path], value)
-        chosen[path], given = value, merge(given, _nest(path, _as_setting(path[-1], value)))
+        chosen[path], given = value, merge(given, nest(path, _as_setting(path[-1], value)))
     defaults = _sizes(str(given.get("preset", "standard")))
     if checked(Config, {"data": given.get("data", {})}).data.portfolio:
         defaults = merge(defaults, PORTFOLIO_DEFAULTS)
@@ -251,8 +251,8 @@ def _as_setting(name: str, value: object) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _nest(path: tuple[str, ...], value: object) -> Any:
-    return {path[0]: _nest(path[1:], value)} if path else value
+def nest(path: tuple[str, ...], value: object) -> Any:
+    return {path[0]: nest(path[1:], value)} if path else value
 
 
 def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from foxhunt.data.series import Floats
+import numpy as np
+
+from foxhunt.data.interest import cash_yield
+from foxhunt.data.series import YEAR, Floats
 from foxhunt.evidence.asynchrony import lead_profit
-from foxhunt.evidence.failures import interest_earned, unseen_losses
 from foxhunt.evidence.leaks import Leak
 from foxhunt.evidence.record import TrackRecord
 from foxhunt.evidence.survivorship import small_tilt_profit
@@ -15,6 +17,10 @@ _MATERIAL = 0.15
 """Of the profit from timing."""
 _PLAIN_LEAK = 0.8
 """A correlation that no artefact explains."""
+_FALLEN = 0.8
+"""Of its highest close in a year."""
+_LAST_ROWS = 2
+"""A position that is sold on an instrument's very last bar may have known that it was the last."""
 
 
 class Artefact(NamedTuple):
@@ -27,6 +33,32 @@ class Artefact(NamedTuple):
     profit: Callable[[TrackRecord], Floats | None]
     certain: bool = True
     """Whether the profit is known to be there. If not, the result need only stand without it."""
+
+
+def _unseen_losses(record: TrackRecord) -> Floats | None:
+    """By moment, the value of shares that were held when they vanished after a fall, with no word of what was paid."""
+    sizing, lost = record.rules.sizing, np.zeros(len(record.net))
+    if sizing is None:
+        return None
+    for _, backtest, leg, moments in record.legs:
+        series = backtest.data
+        vanishes = leg.rows.stop == len(series) and record.data.time[-1] - series.time[-1] > sizing.stale
+        left_the_universe = series.member is not None and not series.member[-1]
+        if vanishes and backtest.rules.instrument.share and series.delisting_return is None and not left_the_universe:
+            fallen = series.price[-1] < _FALLEN * series.price[series.time > series.time[-1] - YEAR].max()
+            value = leg.held[-_LAST_ROWS:].max() * series.price[-1] * backtest.venue.fx[-1]
+            lost[moments[-1]] += fallen * max(backtest.rules.share(value), 0)
+    return lost if lost.any() else None
+
+
+def _interest_earned(record: TrackRecord) -> Floats | None:
+    """By moment, the steady return of cash-like instruments, less the interest that was paid to hold them."""
+    earned = []
+    for _, backtest, leg, _ in record.legs:
+        series, part = backtest.data, slice(leg.rows.start, leg.rows.stop)
+        steady = cash_yield(series)[part] > 0 if backtest.rules.instrument.share else np.zeros(len(leg.rows), bool)
+        earned.append(np.maximum(leg.net[steady].sum(), 0) * steady / max(steady.sum(), 1))
+    return record.by_moment(earned) if any(own.any() for own in earned) else None
 
 
 ARTEFACTS = {
@@ -51,7 +83,7 @@ ARTEFACTS = {
         "Add a column delisting_return with what holders got. If they got the last price, pass --vouch exits.",
         "exits",
         (),
-        unseen_losses,
+        _unseen_losses,
         certain=False,
     ),
     "interest": Artefact(
@@ -59,7 +91,7 @@ ARTEFACTS = {
         "Leave that instrument out, or give your own rate with --financing-rate.",
         "",
         ("whole period",),
-        interest_earned,
+        _interest_earned,
     ),
 }
 

@@ -8,7 +8,7 @@ from markets import TINY, tiny_bars
 from foxhunt.evidence.study.folder import Study
 from foxhunt.evidence.study.recount import recount
 from foxhunt.evidence.study.trial import Trial, common_returns
-from foxhunt.workflows.sweeps.choice import choose, contests
+from foxhunt.workflows.sweeps.judgement import choose, contests
 from foxhunt.workflows.sweeps.plan import read_plan
 from foxhunt.workflows.sweeps.trials import check, enrol, prepare
 

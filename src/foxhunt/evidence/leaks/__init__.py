@@ -19,7 +19,7 @@ from foxhunt.core.threads import parallel_map
 from foxhunt.data.categories import commonest, with_indicators
 from foxhunt.data.panel import Data
 from foxhunt.data.pool import Pool, join
-from foxhunt.data.series import Floats, Ints, Series
+from foxhunt.data.series import Floats, Ints
 from foxhunt.evidence.leaks import tracking, turns
 from foxhunt.evidence.leaks.hindsight import picked_in_hindsight, whole_sample_anchor
 from foxhunt.evidence.leaks.market import CheckedColumn, PricePath, Symptom
@@ -75,7 +75,8 @@ def find_leaks(data: Data, horizons: tuple[int, ...], stop: int) -> list[Leak]:
     pool = Pool(data)
     if not pool.series[0].extra and not pool.series[0].categories:
         return []
-    common = commonest([series.take(slice(len(part))).categories for series, part in _parts(pool, stop)])
+    parts = zip(pool.series, pool.parts(range(stop)), strict=True)
+    common = commonest([series.take(slice(len(part))).categories for series, part in parts])
     tables = [with_indicators(series, common).extra for series in pool.series]
     found = (find_leak(pool, name, join(table[name] for table in tables), horizons, stop) for name in tables[0])
     return [leak for leak in found if leak]
@@ -131,10 +132,6 @@ def _first(name: str, pool: Pool, symptoms: Iterator[tuple[Symptom | None, Price
         if symptom:
             return Leak(name, *symptom, market.series.source.symbol if market and len(pool.series) > 1 else "")
     return None
-
-
-def _parts(pool: Pool, stop: int) -> Iterator[tuple[Series, range]]:
-    return zip(pool.series, pool.parts(range(stop)), strict=True)
 
 
 def _gainers(pool: Pool, values: Floats) -> Ints:

@@ -58,7 +58,7 @@ class Study:
         with self._locked():
             data = self._register(series)
             key = trial_key(data, settings)
-            if not self._path("trials", key).exists():
+            if not self.knows(key):
                 entry = {"data": data, "last": int(series.time[-1]), "trial": asdict(Trial(key, label))}
                 self._write("trials", key, entry)
         return key
@@ -83,7 +83,7 @@ class Study:
             joined = set(keys).union(*(sweep for sweep in sweeps if not sweep.isdisjoint(keys)))
             entries = [self._read("trials", key) for key in joined.intersection(self._names("trials"))]
             data = {name for entry in entries for name in _data_of(entry)}
-            trials = [entry["trial"] for entry in self._trials(*data)]
+            trials = [entry["trial"] for entry in self._trials(set().union(*map(self._same_as, data)))]
         return [Trial(**t | {"time": tuple(t["time"]), "result": tuple(t["result"])}) for t in trials]
 
     def join(self, keys: Collection[str]) -> None:
@@ -98,9 +98,8 @@ class Study:
         """Keep the result of the trial that `begin` named `key`."""
         with self._locked():
             entry = self._read("trials", key)
-            self._write(
-                "trials", key, entry | {"trial": asdict(replace(trial, key=key, label=entry["trial"]["label"]))}
-            )
+            trial = replace(trial, key=key, label=entry["trial"]["label"])
+            self._write("trials", key, entry | {"trial": asdict(trial)})
 
     def holdout(self, series: Data, fraction: float | None = None, *, keep: bool = True) -> Holdout | None:
         """The rows that runs on this data must keep out, after setting the last `fraction` aside if one is given.
@@ -115,11 +114,11 @@ class Study:
         with self._locked() if keep else nullcontext():
             data = self._register(series) if keep else fingerprint(series)
             same = self._same_market(series, data)
-            entries = self._holdouts_of(same)
+            entries = self._holdouts(same)
             if fraction is not None:
                 start = int(series.time[min(round(len(series.time) * (1 - fraction)), len(series.time) - 1)])
                 if all(start < entry["start"] for entry in entries.values()):
-                    seen_by = sum(entry["last"] >= start for entry in self._trials_of(same))
+                    seen_by = sum(entry["last"] >= start for entry in self._trials(same))
                     scored = entries.get(data, {}).get("scored", [])
                     entries[data] = {"start": start, "seen_by": seen_by, "scored": scored}
                     if keep:
@@ -129,7 +128,7 @@ class Study:
     def score_holdout(self, series: Data, model: str) -> Holdout:
         """Record that the model named `model`, such as a trial's key, is about to be scored on the holdout."""
         with self._locked():
-            entries = self._holdouts(self._register(series))
+            entries = self._holdouts(self._same_as(self._register(series)))
             if not entries:
                 raise ConfigError(f"The study in {self.folder} has no holdout for this data. Set one with --holdout.")
             data = min(entries, key=lambda name: entries[name]["start"])
@@ -140,7 +139,7 @@ class Study:
     def release(self, series: Data) -> None:
         """Stop holding out the rows of `series`. A holdout ends once all the rows that it began with are released."""
         with self._locked():
-            for data, entry in self._holdouts(self._register(series)).items():
+            for data, entry in self._holdouts(self._same_as(self._register(series))).items():
                 if (last := int(series.time[-1])) >= entry["start"]:
                     ended = last >= Sketch(*self._read("sketches", data)).last
                     self._write("holdouts", data, entry | {"start": last + 1, "ended": ended})
@@ -151,13 +150,13 @@ class Study:
     def seen_since(self, series: Data, row: int, key: str) -> int:
         """How many trials on this data, other than `key`, reached `row` or beyond."""
         with self._locked():
-            trials = self._trials(self._register(series))
+            trials = self._trials(self._same_as(self._register(series)))
         return sum(entry["last"] >= int(series.time[row]) and entry["trial"]["key"] != key for entry in trials)
 
     def history_of(self, series: Data) -> tuple[bool, int]:
         """Whether this market has a holdout, and how many trials were made on it. Nothing is written."""
         same = self._same_market(series, fingerprint(series))
-        return bool(self._holdouts_of(same)), len(self._trials_of(same))
+        return bool(self._holdouts(same)), len(self._trials(same))
 
     def _register(self, series: Data) -> str:
         """The name of this data, however it is adjusted. New data also records which known ones are its market."""
@@ -194,16 +193,10 @@ class Study:
     def _same_as(self, data: str) -> set[str]:
         return {data, *self._read("data", data), *(n for n in self._names("data") if data in self._read("data", n))}
 
-    def _trials(self, *data: str) -> list[dict[str, Any]]:
-        return self._trials_of(set().union(*map(self._same_as, data)))
-
-    def _trials_of(self, same: set[str]) -> list[dict[str, Any]]:
+    def _trials(self, same: set[str]) -> list[dict[str, Any]]:
         return [entry for name in self._names("trials") if same & _data_of(entry := self._read("trials", name))]
 
-    def _holdouts(self, data: str) -> dict[str, dict[str, Any]]:
-        return self._holdouts_of(self._same_as(data))
-
-    def _holdouts_of(self, same: set[str]) -> dict[str, dict[str, Any]]:
+    def _holdouts(self, same: set[str]) -> dict[str, dict[str, Any]]:
         names = sorted(same & {*self._names("holdouts")})
         return {name: entry for name in names if not (entry := self._read("holdouts", name)).get("ended")}
 

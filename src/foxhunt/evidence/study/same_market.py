@@ -34,9 +34,8 @@ class Sketch(NamedTuple):
     def of(cls, series: Data, points: int = _POINTS) -> "Sketch":
         first, last = int(series.time[0]), int(series.time[-1])
         step = 1 << ((last - first) // points).bit_length()
-        level, symbol = (
-            (_index(series), "portfolio") if isinstance(series, Panel) else (series.level(), series.source.symbol)
-        )
+        level = _index(series) if isinstance(series, Panel) else series.level()
+        symbol = "portfolio" if isinstance(series, Panel) else series.source.symbol
         levels = level[np.searchsorted(series.time, _marks(first, last, step), side="right") - 1]
         # Simulated markets share their symbol and their calendar, whatever the seed.
         return cls("" if series.source.simulated else symbol, first, last, step, levels.tolist())
@@ -48,12 +47,12 @@ class Sketch(NamedTuple):
             return False
         step = max(self.step, other.step, 1 << ((last - first) // _COMPARED_POINTS).bit_length())
         own, others = (np.diff(sketch._at(_marks(first, last, step))) for sketch in (self, other))
+        named_alike = bool(self.symbol) and self.symbol == other.symbol
         if min(np.count_nonzero(own), np.count_nonzero(others)) < _LEAST_MOVES:
-            return self == other or bool(self.symbol and self.symbol == other.symbol)
+            return self == other or named_alike
         # Signed square roots keep one shared jump from making two markets alike.
         own, others = (np.sign(moves) * np.sqrt(np.abs(moves)) for moves in (own, others))
         likeness = own @ others / (np.linalg.norm(own) * np.linalg.norm(others))
-        named_alike = bool(self.symbol) and self.symbol == other.symbol
         return bool(likeness >= (_LEAST_CORRELATION / 2 if named_alike else _LEAST_CORRELATION))
 
     def _at(self, marks: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import Field, StrictFloat, StrictInt, model_validator
 
-from foxhunt.config import Config, checked, configure, read_toml
+from foxhunt.config import Config, checked, configure, merge, nest, read_toml
 from foxhunt.core.errors import ConfigError
 from foxhunt.core.settings import Section
 from foxhunt.workflows.judging.settings import PositionSettings, split_settings
@@ -196,17 +196,13 @@ def _nested(settings: Dotted) -> dict[str, Any]:
     for name, value in settings.items():
         if inner := [other for other in settings if other.startswith(f"{name}.")]:
             raise ConfigError(f"{name} cannot be both a value and the table that holds {inner[0]}.")
-        *tables, last = name.split(".")
-        table = nested
-        for part in tables:
-            table = table.setdefault(part, {})
-        table[last] = value
+        nested = merge(nested, nest(tuple(name.split(".")), value))
     return nested
 
 
 def _as_settled(varied: Dotted, config: Config) -> Dotted:
     """The varied values as the settings hold them, which is plain JSON."""
-    settled = dict(_dotted(config.model_dump(mode="json")))
+    settled = config.dotted()
     return {name: settled.get(name, value) for name, value in varied.items()}
 
 
