@@ -87,9 +87,8 @@ def _by_side(backtest: Backtest, leg: Leg) -> dict[str, float]:
     fx = venue.fx[rows] * backtest.worth
     overnight = backtest.rules.share(old * (venue.arrival_level(rows) - venue.level[rows - 1]) * fx)
     share = np.divide(abs(old), abs(old) + abs(new), out=np.zeros(len(rows)), where=old != 0)
-    before = (
-        overnight - leg.carry - leg.borrow - leg.financing - share * (leg.fees + leg.spread + leg.slippage + leg.impact)
-    )
+    trading_costs = leg.fees + leg.spread + leg.slippage + leg.impact
+    before = overnight - leg.carry - leg.borrow - leg.financing - share * trading_costs
     return {name: before @ (side * old > 0) + (leg.net - before) @ (side * new > 0) for name, side in _SIDES.items()}
 
 

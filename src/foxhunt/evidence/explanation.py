@@ -98,15 +98,11 @@ def _latest(
     backtest: PortfolioBacktest, ledger: Ledger, score: Floats | None, parts: Mapping[str, Floats]
 ) -> Attribution:
     """At each instrument's last decision before the test closes everything."""
-    portfolio, sizing, ends = (
-        backtest.portfolio,
-        backtest.rules.sizing,
-        np.cumsum([len(leg.rows) for leg in ledger.legs]),
-    )
+    portfolio, pool, sizing = backtest.portfolio, backtest.portfolio.pool, backtest.rules.sizing
     assert sizing is not None
-    time = portfolio.pool.time[portfolio.pool.moment[backtest.decision_rows]]
+    time, ends = pool.time[pool.moment[backtest.decision_rows]], np.cumsum([len(leg.rows) for leg in ledger.legs])
     at = ends[(np.diff(ends, prepend=0) > 2) & (time[ends - 1] >= time.max() - sizing.stale)] - 2
-    rows, pool = backtest.decision_rows[at], portfolio.pool
+    rows = backtest.decision_rows[at]
     target, lot, units, held = (
         join(getattr(leg, name) for leg in ledger.legs)[at] for name in ("target", "lot", "units", "held")
     )

@@ -86,13 +86,11 @@ def _split(backtest: Backtest, ledger: Leg) -> dict[str, float]:
     fills, rules = ledger.rested, backtest.rules
     earned = rules.share(fills.units @ (fills.reference - fills.price))
     rebates = rules.share(np.abs(fills.units) @ np.maximum(-maker_fee(rules.instrument, fills.price), 0))
+    costs = (ledger.fees + ledger.slippage + ledger.impact + ledger.carry + ledger.borrow + ledger.financing).sum()
     parts = {
         "spread_earned": earned,
         "spread_paid": -ledger.spread.sum() - earned,
         "rebates": rebates,
-        "other_costs": -(
-            ledger.fees + ledger.slippage + ledger.impact + ledger.carry + ledger.borrow + ledger.financing
-        ).sum()
-        - rebates,
+        "other_costs": -costs - rebates,
     }
     return parts | {"direction": ledger.net.sum() - sum(parts.values())}

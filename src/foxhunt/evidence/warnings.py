@@ -120,10 +120,8 @@ def _fragility(found: Findings, summary: Summary) -> Iterator[Notice]:
     if doubled <= 0:
         yield "costs", f"The profit does not survive doubled costs, which leave {percent(doubled)}."
     for name, rival in summary["baselines"].items():
-        better = (
-            rival["net_return"] > summary["net_return"] + found.profit.error and rival["sharpe"] > summary["sharpe"]
-        )
-        if better and name not in ("flat", "buy_and_hold", "random"):
+        richer = rival["net_return"] > summary["net_return"] + found.profit.error
+        if richer and rival["sharpe"] > summary["sharpe"] and name not in ("flat", "buy_and_hold", "random"):
             text = f"A simpler trader did better: {BASELINES[name].lower()} made {percent(rival['net_return'])}."
             yield "baseline", text
     yield from overfitting(summary)
@@ -156,25 +154,18 @@ def _universe(found: Findings, portfolio: Attribution) -> Iterator[Notice]:
     wanted = sum(np.count_nonzero(leg.target[:-1]) for leg in legs)
     missed = sum(np.count_nonzero((leg.target != 0)[:-1] & (leg.units == 0)[:-1]) for leg in legs)
     if missed > _ROUNDED_AWAY * wanted:
-        yield (
-            "rounding",
-            f"{missed / wanted:.0%} of the wanted positions round to no units. The capital is small for them.",
-        )
+        text = f"{missed / wanted:.0%} of the wanted positions round to no units. The capital is small for them."
+        yield "rounding", text
     realised, target = portfolio["volatility"], portfolio["target_volatility"]
     if found.record.trades and not found.record.has_benchmark and abs(realised / target - 1) > _OFF_TARGET:
         why = " Caps, whole contracts that are large for the capital, or long spells flat can hold it down."
         text = f"Realised volatility was {realised:.1%} a year, against a target of {target:.1%}."
         yield "volatility", text + why * bool(realised < target)
     rest = portfolio["without_best"]
-    if (
-        found.profit.t >= 1
-        and len(portfolio["instruments"]) > 3
-        and found.record.net.sum() - rest["net_return"] > found.profit.total / 2
-    ):
-        text = (
-            f"Most of the profit came from {rest['symbol']}. Without it, the result is {percent(rest['net_return'])}."
-        )
-        yield "concentration", text
+    from_best = found.record.net.sum() - rest["net_return"]
+    if found.profit.t >= 1 and len(portfolio["instruments"]) > 3 and from_best > found.profit.total / 2:
+        left = percent(rest["net_return"])
+        yield "concentration", f"Most of the profit came from {rest['symbol']}. Without it, the result is {left}."
 
 
 def overfitting(summary: Summary) -> Iterator[Notice]:
@@ -204,10 +195,8 @@ def resting_warnings(summary: Summary) -> Iterator[Notice]:
         why = "Try a larger market.decide_every, or a market with more trades."
         if resting is None or resting["queue"] == "through":
             why = "Without a queue an order fills only when the price goes through it. A book with trades gives it one."
-        yield (
-            "few_fills",
-            f"Almost nothing fills: {round(rate * orders):,} of {counted(orders, 'resting order')}. {why}",
-        )
+        filled = round(rate * orders)
+        yield "few_fills", f"Almost nothing fills: {filled:,} of {counted(orders, 'resting order')}. {why}"
     if resting and summary["t_statistic"] >= 1 and (harsh := resting["harsh_queue"]["net_return"]) <= 0:
         text = (
             "The profit depends on the queue and the latency: with every cancel behind it and twice the latency, "

@@ -37,14 +37,9 @@ def write_comparison(path: Path, sweep: SweepSummary, trials: Path) -> Path:
         for row, summary in zip(chosen, summaries, strict=True)
     ]
     failed = [f"{_title(row)}: {row['error']}" for row in sweep["trials"] if row["verdict"] is None]
-    sections = [
-        PageSection(
-            "Trials", "The trials compared", [block for row in chosen for block in _contest(sweep, row, trials)]
-        ),
-        PageSection(
-            "Failures", "What failed", [Bullets("Counted, but never chosen", failed, wide=True)] if failed else []
-        ),
-    ]
+    cards = [block for row in chosen for block in _contest(sweep, row, trials)]
+    failures = [Bullets("Counted, but never chosen", failed, wide=True)] if failed else []
+    sections = [PageSection("Trials", "The trials compared", cards), PageSection("Failures", "What failed", failures)]
     checks = [{"passed": row["verdict"] == "edge", "text": f"{_title(row)}: {row['verdict']}."} for row in chosen]
     return write_page(
         path, f"Sweep: {head.verdict}", sections, "comparison.html", head=head, checks=checks, choices=choices
@@ -65,6 +60,7 @@ def _headline(sweep: SweepSummary, chosen: Sequence[Summary]) -> Headline:
     edges, earlier = sum(summary["verdict"] == "edge" for summary in chosen), sweep["counted"] - len(rows)
     overfit = [summary["overfitting_probability"] for summary in chosen]
     worst = max((value for value in overfit if value is not None), default=None)
+    outside = f"{earlier:,} from outside this sweep" if earlier else ""
     return Headline(
         subject="Sweep",
         scope=f"{counted(len(rows), 'trial')} on {counted(len({row['instrument'] for row in rows}), 'market')}",
@@ -72,9 +68,7 @@ def _headline(sweep: SweepSummary, chosen: Sequence[Summary]) -> Headline:
         verdict=verdict,
         meaning=_MEANINGS[verdict],
         figures=[
-            KeyFigure(
-                "Trials counted", f"{sweep['counted']:,}", f"{earlier:,} from outside this sweep" * bool(earlier)
-            ),
+            KeyFigure("Trials counted", f"{sweep['counted']:,}", outside),
             KeyFigure("Chosen trials with an edge", f"{edges:,} of {len(chosen):,}"),
             KeyFigure("Probability of overfitting", number(worst, ".0%"), "the highest of the chosen trials'"),
         ],

@@ -1,6 +1,6 @@
 """The section on what a portfolio holds, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,34 +14,30 @@ _MOST_ROWS, _MOST_TIMES = 24, 300
 
 
 def section(decisions: pd.DataFrame, summary: Summary) -> PageSection:
+    return PageSection("Holdings", "What it holds, and why", [*_cards(decisions, summary)] if summary["trades"] else [])
+
+
+def _cards(decisions: pd.DataFrame, summary: Summary) -> Iterator[Card]:
     """With whatever the run has: an earlier release stored less."""
-    portfolio, blocks = summary.get("portfolio", {}), list[Card]()
-    if summary["trades"]:
-        if portfolio.get("latest", {}).get("count"):
-            blocks.append(_latest(portfolio))
-        if portfolio and "weight" in decisions:
-            blocks.append(_over_time(decisions))
-        if by_signal := summary.get("profit_by", {}).get("signal"):
-            weights = ", ".join(f"{name} {weight:.2f}" for name, weight in summary["signal_weights"].items())
-            blocks.append(
-                _split("Profit by signal", f"Of the exposures that were traded. Latest weights: {weights}.", by_signal)
-            )
-        if "by_factor" in portfolio:
-            expected, real = portfolio["predicted_volatility"], portfolio["volatility"]
-            caption = (
-                f"Of the positions held. The risk model expected a volatility of {expected:.1%}. It was {real:.1%}."
-            )
-            blocks.append(_split("Profit by factor", caption, portfolio["by_factor"]))
-        if len(risk := portfolio.get("risk_by_group", {})) > 1:
-            largest = dict(sorted(risk.items(), key=lambda item: -abs(item[1]))[:_MOST_ROWS])
-            blocks.append(_split("Risk by group", "Each one's share of the variance of the net profit.", largest))
-        if least := portfolio.get("least_capital"):
-            rows = [[symbol, f"{capital:,.0f}"] for symbol, capital in sorted(least.items(), key=lambda item: -item[1])]
-            caption = "The capital at which full exposure is one whole step, at the latest decision."
-            blocks.append(
-                Table("The least capital for each instrument", ["", "Capital"], rows, caption, True, folded=True)
-            )
-    return PageSection("Holdings", "What it holds, and why", blocks)
+    portfolio = summary.get("portfolio", {})
+    if portfolio.get("latest", {}).get("count"):
+        yield _latest(portfolio)
+    if portfolio and "weight" in decisions:
+        yield _over_time(decisions)
+    if by_signal := summary.get("profit_by", {}).get("signal"):
+        weights = ", ".join(f"{name} {weight:.2f}" for name, weight in summary["signal_weights"].items())
+        yield _split("Profit by signal", f"Of the exposures that were traded. Latest weights: {weights}.", by_signal)
+    if "by_factor" in portfolio:
+        expected, real = portfolio["predicted_volatility"], portfolio["volatility"]
+        caption = f"Of the positions held. The risk model expected a volatility of {expected:.1%}. It was {real:.1%}."
+        yield _split("Profit by factor", caption, portfolio["by_factor"])
+    if len(risk := portfolio.get("risk_by_group", {})) > 1:
+        largest = dict(sorted(risk.items(), key=lambda item: -abs(item[1]))[:_MOST_ROWS])
+        yield _split("Risk by group", "Each one's share of the variance of the net profit.", largest)
+    if least := portfolio.get("least_capital"):
+        rows = [[symbol, f"{capital:,.0f}"] for symbol, capital in sorted(least.items(), key=lambda item: -item[1])]
+        caption = "The capital at which full exposure is one whole step, at the latest decision."
+        yield Table("The least capital for each instrument", ["", "Capital"], rows, caption, wide=True, folded=True)
 
 
 def _latest(portfolio: Attribution) -> Table:
@@ -58,17 +54,8 @@ def _latest(portfolio: Attribution) -> Table:
         ]
         for line in latest["positions"]
     ]
-    header = [
-        "",
-        "Score",
-        *(f"From {name[5:]}" for name in parts),
-        "Exposure",
-        "Ideal",
-        "Units",
-        "Order",
-        "Weight",
-        "Moved by",
-    ]
+    sources = [f"From {name[5:]}" for name in parts]
+    header = ["", "Score", *sources, "Exposure", "Ideal", "Units", "Order", "Weight", "Moved by"]
     caption = (
         f"The largest {len(rows)} of {latest['count']:,} at {moment(latest['time'])}. The policy turns forecasts "
         "into an exposure, and the lot turns that into ideal units. The last column names what moved it from those."

@@ -45,17 +45,15 @@ def _running(curves: pd.DataFrame, summary: Summary) -> Chart:
         f"Running profit from following {signal_name(summary['signal']['sources'][0]['name'])}, before costs and "
         "without the market's drift. It is the strongest signal in hindsight, so it rises a little even on noise."
     )
-    return Chart(
-        "The signal before costs", caption, [line(curves.time, curves.signal, "Signal", FOX, 2)], {"yaxis": PERCENT}
-    )
+    trace = line(curves.time, curves.signal, "Signal", FOX, 2)
+    return Chart("The signal before costs", caption, [trace], {"yaxis": PERCENT})
 
 
 def _over_time(summary: Summary) -> Chart:
     parts = pd.DataFrame(summary["signal"]["over_time"])
     errors = {"array": (2 * parts.error).tolist(), "color": INK, "thickness": 1}
-    trace = dots(
-        pd.to_datetime(parts.first_time, format="ISO8601"), parts.sharpe, "Signal", FOX, size=9, error_y=errors
-    )
+    starts = pd.to_datetime(parts.first_time, format="ISO8601")
+    trace = dots(starts, parts.sharpe, "Signal", FOX, size=9, error_y=errors)
     caption = "Its Sharpe ratio before costs in equal parts of the test period, with two standard errors either way."
     layout = {"yaxis": axis(f"Sharpe, per {summary['sharpe_period']}", rangemode="tozero", hoverformat=".2f")}
     return Chart("The signal over time", caption, [trace], layout)

@@ -43,12 +43,8 @@ def sections(folder: Path, summary: Summary) -> list[PageSection]:
     if summary["trades"]:
         moments = np.flatnonzero(np.diff(decisions.row, prepend=-1))
         net = pd.Series(np.add.reduceat(decisions.net.to_numpy(), moments), decisions.time.iloc[moments])
-        result += [
-            _drawdown(net),
-            _metrics(summary),
-            *signal.profit_charts(summary),
-            *record.cards(curves, net, summary),
-        ]
+        result += [_drawdown(net), _metrics(summary)]
+        result += [*signal.profit_charts(summary), *record.cards(curves, net, summary)]
         doubt = [_significance(summary), _stress(curves), _fees(summary), _costs(summary), *_capacity(summary)]
     if len(summary["folds"]) > 1 or summary["seeds"]:
         doubt += [_folds(summary), *([_seeds(curves, summary)] if summary["seeds"] else []), _fold_table(summary)]
@@ -178,15 +174,13 @@ def _capacity(summary: Summary) -> list[Chart]:
     capital, ratio = ([point[name] for point in points] for name in ("capital", "sharpe"))
     trace = line(capital, ratio, "Sharpe ratio", FOX, 2, showlegend=False, mode="lines+markers")
     layout = {"xaxis": axis("Capital", type="log"), "yaxis": axis("Sharpe ratio", hoverformat=".2f")}
-    return [
-        Chart("Capacity", "The same trades with more capital, whose orders move the price further.", [trace], layout)
-    ]
+    caption = "The same trades with more capital, whose orders move the price further."
+    return [Chart("Capacity", caption, [trace], layout)]
 
 
 def _costs(summary: Summary) -> Chart:
-    steps = {"Gross": summary["gross_return"]} | {
-        name.title(): -cost for name, cost in summary["costs"].items() if cost
-    }
+    costs = {name.title(): -cost for name, cost in summary["costs"].items() if cost}
+    steps = {"Gross": summary["gross_return"], **costs}
     trace = {
         "type": "waterfall",
         "x": [*steps, "Net"],
@@ -214,12 +208,8 @@ def _folds(summary: Summary) -> Chart:
     ]
     if seeds:
         traces.append(dots([x for x, _ in seeds], [y for _, y in seeds], "Each seed alone", INK, hoverinfo="y"))
-    layout = {
-        "xaxis": axis("Fold", dtick=1 + len(folds) // 15),
-        "yaxis": PERCENT,
-        "hovermode": "closest",
-        "bargap": 0.45,
-    }
+    across = axis("Fold", dtick=1 + len(folds) // 15)
+    layout = {"xaxis": across, "yaxis": PERCENT, "hovermode": "closest", "bargap": 0.45}
     return Chart("Fold by fold", "A real edge shows in most folds, whatever the seed.", traces, layout)
 
 

@@ -81,9 +81,8 @@ class FinishedRun:
                 change = compare_prices(own.price.to_numpy()[then], series.price[now], series.unadjusted is None)
                 if change.revised is not None:
                     whose = f" of {series.source.symbol}" * bool(series.source.symbol)
-                    notes.append(
-                        f"The move{whose} at {own.time.iloc[then[change.revised]]} has been revised since the run."
-                    )
+                    when = own.time.iloc[then[change.revised]]
+                    notes.append(f"The move{whose} at {when} has been revised since the run.")
                 self._readjusted |= change[:2] != (1, 0)
                 series = readjusted(series, change)
             each.append(series)
@@ -102,9 +101,8 @@ class FinishedRun:
     def next_fold(self, moments: int) -> Fold:
         """The saved model's training and validation rows, and as its test the rows after the run's."""
         last = self.folds[-1]
-        return (refit_fold(last) if self.config.refit and last.train else last)._replace(
-            test=range(last.test.stop, moments)
-        )
+        fitted = refit_fold(last) if self.config.refit and last.train else last
+        return fitted._replace(test=range(last.test.stop, moments))
 
     def extended_by(self, series: Data) -> Data:
         """`series` without the earlier rows that the run lacked. It must begin with the run's rows, and add some."""
@@ -116,10 +114,8 @@ class FinishedRun:
         if self.summary["data_hash"] not in hashes and not (settled and settled == settled_hash(before, self.config)):
             difference = self._difference(head(market, self.first_new(series)))
             if difference or not self._readjusted:
-                difference = (
-                    difference or "the test period's prices agree, so an earlier row or another column has changed"
-                )
-                raise DataError(f"The data does not begin with the rows of {self.run.folder}: {difference}. {_ADVICE}")
+                why = difference or "the test period's prices agree, so an earlier row or another column has changed"
+                raise DataError(f"The data does not begin with the rows of {self.run.folder}: {why}. {_ADVICE}")
         if len(series.time) < moments + 2:
             raise DataError(
                 f"The data has {counted(len(series.time) - moments, 'row')} after the run's last, at "

@@ -67,11 +67,8 @@ def execute_monitor(history: FinishedRun, given: Data, fills: Any, report: Path 
     # Rows are numbered by the data that they came in, and this need not start where the run's did.
     later = live.decisions.assign(row=live.decisions.row - live.start + history.folds[-1].test.stop) if live else None
     new = pd.concat([new, later], ignore_index=True)
-    promise, notes = (
-        Expectation.of(departures.profit(backtest), summary["trials"]),
-        _look(history, without_columns(given, history.strategy.position_columns)),
-    )
-    notes += history.revisions
+    promise = Expectation.of(departures.profit(backtest), summary["trials"])
+    notes = _look(history, without_columns(given, history.strategy.position_columns)) + history.revisions
     if refused := len(given) - len(series):
         notes.append(f"Left out {counted(refused, 'row')} with an absurd stamp or price, as the live agent does.")
     new = _since_last_repair(new, promise, updates, notes)
@@ -131,9 +128,8 @@ def _look(history: FinishedRun, series: Data) -> list[str]:
     study, start, notes = study_of(history.config, history.run.folder), history.first_new(series), list[str]()
     if start < len(series.time) and study.holds_any_out():
         notes += filter(None, [look_from(study, series, history.summary["trial"], start).note])
-    if not history.strategy.position_columns and start < min(
-        history.strategy.features.warm_up + _INPUT_MOMENTS, history.folds[-1].test.stop
-    ):
+    warm = min(history.strategy.features.warm_up + _INPUT_MOMENTS, history.folds[-1].test.stop)
+    if not history.strategy.position_columns and start < warm:
         notes.append("The data has few of the run's rows, so the model starts cold. Give those rows too.")
     if history.strategy.stands_aside:
         notes.append(ASIDE)
@@ -158,9 +154,8 @@ def _profit(history: FinishedRun, promise: Expectation, watched: DecayTest | Non
     if watched is None:
         return HealthCheck("too early", "There are no new rows to judge yet.", figures)
     if not promise.error:
-        return HealthCheck(
-            "too early", "The backtest never traded, so there is no promise to hold results to.", figures
-        )
+        text = "The backtest never traded, so there is no promise to hold results to."
+        return HealthCheck("too early", text, figures)
     promised, alarm = promise.expected(len(times))[0][-1], watched.alarm
     figures |= {"promised_return": promised, "shortfall": watched.shortfall[-1], "limit": watched.limit[-1]}
     text = f"The new rows made {percent(watched.result[-1])}, where the backtest promised {percent(promised)}."
@@ -178,9 +173,8 @@ def _profit(history: FinishedRun, promise: Expectation, watched: DecayTest | Non
 
 def _forecast(promise: Expectation, watched: DecayTest, times: pd.Series) -> HealthCheck:
     if not promise.t:
-        return HealthCheck(
-            "too early", "The backtest's forecasts did not call the next row, so they have no skill to lose."
-        )
+        text = "The backtest's forecasts did not call the next row, so they have no skill to lose."
+        return HealthCheck("too early", text)
     promised = promise.expected(len(times))[0][-1]
     text = (
         f"Right calls of the next row's direction outnumber wrong ones by {watched.result[-1]:,.0f}, where the "
@@ -221,9 +215,8 @@ def _inputs(history: FinishedRun, live: _NewTrading) -> HealthCheck:
     text = f"In the latest {window:,} rows, these inputs are unlike any earlier stretch: {', '.join(names)}."
     if any(feature.users for feature in odd):
         return HealthCheck("decayed", f"{text} Check the feed of your own columns.", {"unlike": names})
-    return HealthCheck(
-        "unusual", f"{text} Check the feed, or expect a market that the model has not met.", {"unlike": names}
-    )
+    text += " Check the feed, or expect a market that the model has not met."
+    return HealthCheck("unusual", text, {"unlike": names})
 
 
 def _fills(costs: pd.DataFrame, count: int, promised: float) -> HealthCheck:

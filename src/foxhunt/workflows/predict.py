@@ -58,9 +58,8 @@ class Prediction:
     ) -> None:
         changes = launch.tables(options or {})
         if isinstance(networks := strategy.forecaster, Networks):  # The kernel that trained them may not run here.
-            strategy = replace(
-                strategy, forecaster=replace(networks, settings=networks.settings.model_copy(update={"kernel": "auto"}))
-            )
+            settings = networks.settings.model_copy(update={"kernel": "auto"})
+            strategy = replace(strategy, forecaster=replace(networks, settings=settings))
         self.config = checked(Config, merge(config.model_dump(), changes)) if any(changes.values()) else config
         self.changes = ", ".join(f"{name} = {value}" for name, value in flatten(changes))
         given, self.warnings = fit_to(strategy, series)
@@ -81,28 +80,21 @@ class Prediction:
         strategy, data = self.tested.strategy, self.market.pool.data
         results = conclude("predict", self.config, self.market, [self.tested], strategy, [Trial()] * look.rivals)
         summary = with_warnings(results.summary, [("unlike_training", text) for text in self.warnings], first=True)
-        summary["assumptions"] = [
-            note for note in (look.note, self.changes and f"Set at launch: {self.changes}.") if note
-        ]
+        launched = self.changes and f"Set at launch: {self.changes}."
+        summary["assumptions"] = [note for note in (look.note, launched) if note]
         if overlap := _overlap(strategy, data, self.rows.start):
             summary["reasons"] = [overlap, *summary["reasons"]]
             summary["verdict"] = "inconclusive" if summary["verdict"] == "edge" else summary["verdict"]
             summary = not_out_of_sample(summary)
-        identity, results = (
-            {"command": "predict", "data": fingerprint(data)},
-            replace(results, summary=summary, saved=None),
-        )
+        identity = {"command": "predict", "data": fingerprint(data)}
+        results = replace(results, summary=summary, saved=None)
         execute(Request(folder, overwrite=overwrite), self.config, identity, lambda: results)
 
 
 def _with_what_is_held(tested: FoldTest, market: Market) -> pd.DataFrame:
     """A test pays to end flat, but the account that it stands for still holds its positions at the last row."""
-    decisions, backtest, ledger, pool = (
-        tested.decisions.copy(),
-        tested.result.backtest,
-        tested.result.ledger,
-        market.pool,
-    )
+    decisions, pool = tested.decisions.copy(), market.pool
+    backtest, ledger = tested.result.backtest, tested.result.ledger
     last_lines = decisions.drop_duplicates("symbol", keep="last") if "symbol" in decisions else decisions[-1:]
     line_of = dict(zip(last_lines.get("symbol", pool.symbols), last_lines.index, strict=True))
     stale = backtest.rules.sizing.stale if backtest.rules.sizing else 0
@@ -168,11 +160,9 @@ def _unlike(strategy: Strategy, market: Market, start: int) -> list[str]:
         scales = strategy.policy.committee.scales
         mean, spread = scales.mean[: x.shape[1]], scales.spread[: x.shape[1]]
         usual = np.maximum(spread, _LEAST_SPREAD)
-        shifted = drifted(
-            x[:: max(1, len(x) // 100_000)], (mean, mean), (np.where(spread > 0.1, 1e-9, 0), usual), usual
-        )
-        if names := [
-            one.name for one, odd in zip(strategy.features.described, shifted, strict=True) if odd and not one.daily
-        ]:
+        sample = x[:: max(1, len(x) // 100_000)]
+        shifted = drifted(sample, (mean, mean), (np.where(spread > 0.1, 1e-9, 0), usual), usual)
+        inputs = zip(strategy.features.described, shifted, strict=True)
+        if names := [one.name for one, odd in inputs if odd and not one.daily]:
             warnings.append(f"Feature drift: {', '.join(names)} lay far from the values seen in training.")
     return warnings

@@ -31,9 +31,9 @@ def read_fills(given: Any, data: Data) -> pd.DataFrame:
             raise DataError(f"The fills lack {listed(missing)}. They need {listed(needed)}, with sales below zero.")
         fills = table.reindex(columns=["units", "price", "fee"]).astype(float).reset_index(drop=True)
         fills["time"] = instants(table.time, data.zone)
+    except DataError:
+        raise
     except (OSError, ValueError, TypeError) as error:
-        if isinstance(error, DataError):
-            raise
         raise DataError(
             f"The fills cannot be read: {error}. Give a CSV or Parquet file, with ISO 8601 times."
         ) from None
@@ -86,13 +86,11 @@ def profit_of(fills: pd.DataFrame, portfolio: Portfolio) -> Floats:
         row = _row_at(series, own.time.to_numpy()).clip(0, len(series) - 1)
         units, price = own.units / venue.shares[row], real_prices(pool, number, row, own.price) * venue.shares[row]
         net, gross = (np.bincount(row, values, len(series)) for values in (units, abs(units)))
-        fee = own.fee.fillna(
-            abs(units) * taker_fee(instrument, price) * instrument.multiplier * instrument.worth(price)
-        )
+        modelled = abs(units) * taker_fee(instrument, price) * instrument.multiplier * instrument.worth(price)
+        fee = own.fee.fillna(modelled)
         # The two fills of a roll cancel, and its gap is no profit.
-        traded = (
-            ~(series.rolls() | (series.roll_gap is not None and series.roll_gap != 0))[row] | (abs(net) == gross)[row]
-        )
+        rolls = series.rolls() | (series.roll_gap is not None and series.roll_gap != 0)
+        traded = ~rolls[row] | (abs(net) == gross)[row]
         earned = np.append(0.0, np.cumsum(net)[:-1] * np.diff(venue.level))
         earned += np.bincount(row, traded * units * (series.price[row] - price), len(series))
         money = earned * instrument.multiplier * instrument.worth(series.price) - np.bincount(row, fee, len(series))

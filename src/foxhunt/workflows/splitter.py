@@ -103,7 +103,6 @@ def _echo(columns: np.ndarray) -> int:
     # A wave also comes back, but only after it has turned against itself.
     has_turned = np.minimum.accumulate(correlation) < -0.5
     shared = np.clip(correlation[0], 0, 0.99)
-    gain = np.quantile(
-        np.where(has_turned, 0, (correlation - np.maximum(correlation[0], 0)) / (1 - shared)), 0.75, axis=1
-    )
+    gains = np.where(has_turned, 0, (correlation - np.maximum(correlation[0], 0)) / (1 - shared))
+    gain = np.quantile(gains, 0.75, axis=1)
     return int(gain.argmax()) + 1 if gain.max() > _LEAST_ECHO + 5 / np.sqrt(count) else 1

@@ -12,7 +12,7 @@ from foxhunt.core.errors import ConfigError
 from foxhunt.core.text import counted, percent
 from foxhunt.data.describe import fingerprint
 from foxhunt.data.panel import Data
-from foxhunt.data.pool import join
+from foxhunt.data.pool import join, rows_of
 from foxhunt.evidence.study.folder import Study
 from foxhunt.evidence.study.trial import Trial
 from foxhunt.evidence.summary import Summary
@@ -68,15 +68,12 @@ def execute_update(history: FinishedRun, data: Data, request: Request) -> Run:
         fresh = fresh._replace(strategy=_numbered(fresh.strategy, len(job.folds)))
         results = _extended(history, job, market, before_now, fresh, study, folder.name)
         if training and training.with_traders:
-            results.summary |= _of_the_networks(
-                before, training, market, old, fresh.strategy, results.tables["decisions"]
-            )
+            decisions = results.tables["decisions"]
+            results.summary |= _of_the_networks(before, training, market, old, fresh.strategy, decisions)
         return results
 
-    extends = {"trial": before["trial"], "extends": before["data_hash"]}
-    return execute(
-        request, config, {"command": "update", "data": fingerprint(data), "rows": len(data), **extends}, work
-    )
+    identity = {"command": "update", "data": fingerprint(data), "rows": len(data)}
+    return execute(request, config, identity | {"trial": before["trial"], "extends": before["data_hash"]}, work)
 
 
 def _study_and_settings(history: FinishedRun, request: Request) -> tuple[Study, Config]:
@@ -111,11 +108,8 @@ def _extended(
         record["comparison"] = _compare(job, (market, old), (job.market, fresh))
     notes += _describe(record, len(new.decisions))
     updates = [*before.get("updates", []), record | {"validation": fresh.validation, "notes": notes}]
-    summary = results.summary | {
-        "assumptions": [*_settled_before(before), *notes],
-        "trial": key,
-        "updates": updates,
-    }
+    assumptions = [*_settled_before(before), *notes]
+    summary = results.summary | {"assumptions": assumptions, "trial": key, "updates": updates}
     if "strategy" in before:
         summary["strategy"] = before["strategy"]
     for now, then in zip(summary["folds"], before["folds"], strict=False):
@@ -174,15 +168,13 @@ def _replay(history: FinishedRun, tester: Tester, number: int) -> tuple[FoldTest
     result = tester.baselines.compared(strategy, Forecast(None, move, score=score), backtest, ledger, fold)
     result = replace(result, parts={name[5:]: own.to_numpy() for name, own in orders.filter(regex="^from_").items()})
 
-    again = decision_table(
-        market.portfolio, lines.drop(columns=_OF_THE_ORDERS, errors="ignore"), ledger, pd.DataFrame()
-    )
+    unchanged = lines.drop(columns=_OF_THE_ORDERS, errors="ignore")
+    again = decision_table(market.portfolio, unchanged, ledger, pd.DataFrame())
     if not np.allclose(join(leg.net for leg in ledger.legs), lines.net, rtol=0, atol=_ROUNDING):
         return FoldTest(strategy, result, again, fill_table(backtest, ledger)), True
     # An earlier release wrote fewer columns.
-    return FoldTest(
-        strategy, result, again.assign(**stored), fills[fills.row.between(fold.test[0], fold.test[-1])]
-    ), False
+    again = again.assign(**stored)
+    return FoldTest(strategy, result, again, fills[fills.row.between(fold.test[0], fold.test[-1])]), False
 
 
 def _of_the_networks(
@@ -197,9 +189,7 @@ def _of_the_networks(
     assert isinstance(old.forecaster, Networks)
     assert isinstance(fresh.forecaster, Networks)
     horizons, folds, pool = old.forecaster.horizons, training.job.folds, market.pool
-    rows = join(
-        np.arange(part.start, part.stop) for part in pool.parts(range(folds[0].test.start, folds[-1].test.stop))
-    )
+    rows = rows_of(pool.parts(range(folds[0].test.start, folds[-1].test.stop)))
     said = by_instrument(decisions, pool)[[f"p_{name}_{h}" for h in horizons for name in CLASSES]].to_numpy()
     probabilities = np.zeros((len(pool), len(horizons), len(CLASSES)), np.float32)
     probabilities[rows] = said.reshape(len(said), len(horizons), -1)
@@ -245,14 +235,12 @@ def _settled_before(before: Summary) -> list[str]:
 
 
 def _describe(record: dict[str, Any], rows: int) -> list[str]:
+    where, made = f"The {rows:,} new rows are fold {record['fold']}.", percent(record["net_return"])
     if not (both := record.get("comparison")):
-        return [
-            f"The {rows:,} new rows are fold {record['fold']}. The strategy made {percent(record['net_return'])} there."
-        ]
+        return [f"{where} The strategy made {made} there."]
     old, fresh = (percent(both[name]["net_return"]) for name in ("old", "fresh"))
     return [
-        f"The {rows:,} new rows are fold {record['fold']}. The old model, which never saw them, made "
-        f"{percent(record['net_return'])} there.",
+        f"{where} The old model, which never saw them, made {made} there.",
         f"No test has judged the fresh model. On the latest {both['rows']:,} rows it makes {fresh} and the old one "
         f"{old}, and they take the same side on {both['agreement']:.0%}. Those rows chose its checkpoints, which "
         "favours it.",
