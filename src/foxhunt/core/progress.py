@@ -36,13 +36,13 @@ class _Display:
     def watch(self) -> None:
         while not self.done.wait(_TICK):
             whole, *tasks = self.bars.tasks
-            shown = [task for task in tasks if (task.elapsed or 0) > _SOON] or [whole]
+            shown = [task for task in tasks if (task.elapsed or 0) > _SOON]
             if self.bars.console.is_terminal and (whole.elapsed or 0) > _SOON:
                 for task in (whole, *tasks):
-                    task.visible = task in shown
+                    task.visible = task in (shown or [whole])
                 self.bars.start()
             elif time.monotonic() - self.last_line > max(_QUIET, (whole.elapsed or 0) / 20):
-                self.say(_in_words(shown[-1]))
+                self.say(_in_words((shown or tasks or [whole])[-1]))
         if self.bars.live.is_started:
             self.bars.stop()
 
