@@ -15,7 +15,7 @@ def test_a_table_on_the_device_answers_as_an_array_does(count, size):
     assert isinstance(wide, np.ndarray)
     assert not np.asarray(table.array)[count:].any()
     rows = rng.integers(count, size=20_000)
-    for index in (rows, rows[:0], plain[:, 0, 0] > 0.5, np.s_[2:-1], np.s_[:, 1], (rows, 1, 0), np.ix_(rows, [2, 0])):
+    for index in (rows, rows[:0], plain[:, 0, 0] > 0.5, np.s_[2:-1], np.s_[:, 1], (rows, 1, 0)):
         np.testing.assert_array_equal(table[index], plain[index], strict=True)
     np.testing.assert_array_equal(derived(lambda part: part.sum(1), table, slice(2, -1))[1:], plain.sum(1)[3:-1])
     with pytest.raises(IndexError):

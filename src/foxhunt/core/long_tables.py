@@ -35,8 +35,6 @@ class LongTable:
             rows = np.arange(*rows.indices(len(self)))
         elif rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        elif rows.ndim > 1:  # From `np.ix_`.
-            rows, within = rows.ravel(), list(map(np.ravel, within))
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"Rows {rows.min()} to {rows.max()} are not all among the table's {len(self)}.")
         own = (slice(None), *within)

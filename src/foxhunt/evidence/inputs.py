@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from foxhunt.core.arrays import gathered
 from foxhunt.core.text import strict
 from foxhunt.data.series import Floats, Ints
 from foxhunt.evidence.baselines import in_parallel
@@ -112,7 +113,8 @@ def _each_alone(
     def alone(columns: Ints) -> tuple[list[Floats], list[tuple[float, ...]]]:
         weights, forecast = fit.weights(columns)[columns].T, np.empty((len(horizons), len(known)))
         for chunk in (slice(first, first + _CHUNK) for first in range(0, len(known), _CHUNK)):
-            forecast[:, chunk] = weights @ (x[np.ix_(test.rows[chunk], columns)] - fit.mean[columns]).T * known[chunk]
+            own = gathered(test.rows[chunk], x).take(columns, 1)
+            forecast[:, chunk] = weights @ (own - fit.mean[columns]).T * known[chunk]
         # Overlapping outcomes are regrouped by the row that moved, which leaves sums that are unrelated on noise.
         held = (test.layout.trailing(own, ahead) for own, ahead in zip(forecast, horizons, strict=True))
         timing = [in_blocks(test.timing(position, moves)) for position in held]

@@ -78,6 +78,7 @@ class NetworkTraining:
         with workers(1 if market.long else None) as meanwhile:
             regressions = meanwhile.submit(self._all_regressions, with_terms)
             compiling = self._precompile_networks(trainer, with_terms, meanwhile)
+            preparing = meanwhile.submit(after, regressions, lambda: self._prepare(market.observed))
             blank = meanwhile.submit(after, regressions, lambda: self._blank_training_set(trainer))
             inference = meanwhile.submit(lambda: resources.precompile_inference(job, blank.result()))
             linear = meanwhile.submit(after, blank, self._fit_linear)
@@ -86,10 +87,10 @@ class NetworkTraining:
             first = self._rankers(trainer) if market.features.ranked else first
             for started in compiling:
                 started.result()
-            prepared = self._prepare(market.observed)
             moment = market.pool.moment if len(market.pool.series) > 1 else None
-            trained = ensemble.train(prepared, trainer, [own.known for own in first if own.known is not None], moment)
-            del prepared
+            known = [own.known for own in first if own.known is not None]
+            trained = ensemble.train(preparing.result(), trainer, known, moment)
+            del preparing, known
             first = [own._replace(known=None) for own in first]
             forecasters = [
                 Networks(settings, one._replace(sparse=own.sparse), own.ranker, own.readout)
